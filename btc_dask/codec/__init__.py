@@ -1,0 +1,1 @@
+"""BTC, EDBTC, ODBTC and BACOBTC: pixels to a stream and back."""
