@@ -1,0 +1,1 @@
+"""Recipes, vector quantisation, histogram parts and distances: the one path from bytes to features."""

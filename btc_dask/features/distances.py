@@ -1,0 +1,128 @@
+"""The papers' four weighted distances, computed straight from rows of bytes."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from btc_dask.errors import OptionError, choices_hint
+from btc_dask.features.companding import SCALE
+from btc_dask.features.recipe import DISTANCES
+from btc_dask.jit import inlined
+from btc_dask.lanes import LANES, Vector, load, magnitude, repeat, square_plus, to_float, total
+
+#: The papers leave it open. At 0.001, a bin with a block or two in it cannot outvote a full one.
+EPSILON = 0.001
+
+Rows = NDArray[np.uint8]
+Queries = NDArray[np.float32]
+
+_CANBERRA, _L1, _L2, _CHI2 = (DISTANCES.index(name) for name in ("canberra", "l1", "l2", "chi2"))
+_STEP = 2 * LANES
+_WEIGHT_RANGE = (1e-12, 1e12)  # Beyond it, float32 sums would vanish or overflow.
+
+
+class Terms(NamedTuple):
+    """A metric as kernels take it."""
+
+    kind: int
+    #: `(parts, 2)`: where each part that has a weight starts and stops in an aligned row.
+    spans: NDArray[np.int64]
+    weights: NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A distance and a weight for each part."""
+
+    distance: str
+    parts: Mapping[str, slice]
+    weights: Mapping[str, float]
+
+    def changed(self, distance: str | None = None, weights: Mapping[str, Any] | None = None) -> Self:
+        """With another distance or other weights. A part that is not named keeps its weight."""
+        merged = dict(self.weights)
+        for name, value in (weights or {}).items():
+            if (part := str(name).lower()) not in self.parts:
+                raise OptionError(f'unknown part "{name}"; {choices_hint(part, self.parts)}')
+            merged[part] = _weight(part, value)
+        if not any(merged.values()):
+            raise OptionError("all weights are 0, so nothing can be ranked; give one part a weight")
+        return type(self)(distance or self.distance, self.parts, merged)
+
+    def only(self, part: str) -> Self:
+        return self.changed(weights={name: int(name == part) for name in self.parts})
+
+    def terms(self) -> Terms:
+        kind = DISTANCES.index(self.distance)
+        weights = np.array([self.weights[name] for name in self.parts], np.float32)
+        stops = np.cumsum([_aligned_width(part) for part in self.parts.values()])
+        spans = np.column_stack([[0, *stops[:-1]], stops])
+        unit = np.float32(1 / {_L1: SCALE, _L2: SCALE**2}.get(kind, 1))
+        return Terms(kind, spans[weights > 0], weights[weights > 0] * unit)
+
+
+def _weight(part: str, value: Any) -> float:
+    try:
+        weight = float(value)
+    except (TypeError, ValueError):
+        weight = math.nan
+    low, high = _WEIGHT_RANGE
+    if not weight >= 0:
+        raise OptionError(f"the weight of {part} must be a number, 0 or more, not {value}")
+    if weight and not low <= weight <= high:
+        raise OptionError(f"the weight of {part} must be 0 or from {low} to {high}, not {value}")
+    return weight
+
+
+def _aligned_width(part: slice) -> int:
+    return -(-int(part.stop - part.start) // _STEP) * _STEP
+
+
+def aligned(rows: Rows, parts: Mapping[str, slice]) -> Rows:
+    """Rows as kernels take them: read-only, and each part widened with zeros to whole steps."""
+    gaps = [part.stop for part in parts.values() for _ in range((part.start - part.stop) % _STEP)]
+    rows = np.ascontiguousarray(np.insert(rows, gaps, 0, axis=1) if gaps else rows).view()
+    rows.flags.writeable = False
+    return rows
+
+
+def as_queries(aligned_rows: Rows) -> Queries:
+    """`(queries, 2, width)`: what to add to a row's squared byte for a - b, and for a + b + ε."""
+    squares = np.square(aligned_rows, dtype=np.float32)
+    return np.stack([-squares, squares + np.float32(EPSILON * SCALE)], axis=1)
+
+
+@inlined
+def _gap_and_base(rows: Rows, row_at: int, queries: Queries, query_at: int) -> tuple[Vector, Vector]:
+    root = to_float(load(rows, row_at))
+    gap = magnitude(square_plus(root, load(queries, query_at)))
+    return gap, square_plus(root, load(queries, query_at + rows.shape[1]))
+
+
+@inlined
+def part_sum(rows: Rows, row: int, queries: Queries, query: int, kind: int, start: int, stop: int) -> float:
+    """One part's unweighted sum. Its order is fixed, so every CPU gives the same float."""
+    row_at, query_at = row * rows.shape[1], 2 * query * rows.shape[1]
+    sums = repeat(np.float32(0))
+    for at in range(start, stop, _STEP):
+        gap, base = _gap_and_base(rows, row_at + at, queries, query_at + at)
+        next_gap, next_base = _gap_and_base(rows, row_at + at + LANES, queries, query_at + at + LANES)
+        if kind == _CANBERRA:  # Division is the slow step: two fractions share one.
+            sums += (gap * next_base + next_gap * base) / (base * next_base)
+        elif kind == _L1:
+            sums += gap + next_gap
+        else:
+            if kind == _CHI2:
+                gap, next_gap = gap / base, next_gap / next_base
+            sums += gap * gap + next_gap * next_gap
+    return total(sums)
+
+
+@inlined
+def finished(weighted: float, kind: int) -> float:
+    """The distance, from the weighted sum of the parts."""
+    return np.sqrt(weighted) if kind == _L2 else weighted

@@ -1,0 +1,1 @@
+"""Bytes to upright sRGB pixels at working size."""
