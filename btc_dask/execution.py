@@ -1,0 +1,142 @@
+"""Where tasks run: on the active `distributed.Client`, else on Dask's threads."""
+
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import dask
+from dask.delayed import Delayed
+from dask.system import CPU_COUNT
+
+from btc_dask.monitor import SILENT, Monitor
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+T = TypeVar("T")
+
+_FAN_IN = 8
+
+
+def active_client() -> "Client | None":
+    if distributed := sys.modules.get("distributed"):  # Never imported, so there is none.
+        try:
+            return distributed.Client.current()
+        except ValueError:
+            pass
+    return None
+
+
+def thread_count() -> int:
+    """How many tasks can run at once."""
+    if client := active_client():
+        return max(1, sum(client.nthreads().values()))
+    return int(dask.config.get("num_workers", None) or CPU_COUNT)
+
+
+def process_count() -> int:
+    return max(1, len(client.nthreads())) if (client := active_client()) else 1
+
+
+def task(function: Callable[..., Any], /, *inputs: Any, **constants: Any) -> Delayed:
+    """A call on other tasks' results. Dask neither hashes nor looks inside the constants."""
+    name = getattr(function, "func", function).__name__.strip("_").replace("_", "-")
+    return dask.delayed(partial(function, **constants), name=name, pure=False)(*inputs)
+
+
+def constant(value: Any) -> Delayed:
+    """A value that many tasks use, sent to each worker once."""
+    return task(_given, value=value)
+
+
+def _given(value: T) -> T:
+    return value
+
+
+def tree_reduce(
+    merge: Callable[..., Any], leaves: Sequence[Delayed], until: int = 1, **constants: Any
+) -> list[Delayed]:
+    """Merge in rounds, `merge(*a_few, **constants)`, until at most `until` results are left."""
+    level = list(leaves)
+    while len(level) > until:
+        level = [task(merge, *level[at : at + _FAN_IN], **constants) for at in range(0, len(level), _FAN_IN)]
+    return level
+
+
+def persist(tasks: Iterable[Delayed]) -> list[Delayed]:
+    """Keep results in memory. A cluster recomputes any that it loses."""
+    return list(dask.persist(*tasks, scheduler=active_client() or "threads", optimize_graph=False))
+
+
+def run(
+    tasks: Sequence[Delayed],
+    stage: str = "",
+    monitor: Monitor = SILENT,
+    *,
+    sizes: Sequence[int] | None = None,
+    watch: Sequence[Delayed] | None = None,
+    allow_deaths: bool = False,
+    waiting: bool = False,
+) -> list[Any]:
+    """The tasks' results, in order.
+
+    Progress counts the tasks in `watch` (by default all), each by its size. With `allow_deaths`,
+    a task that keeps killing its worker gives None. Tasks that spend time `waiting` for a
+    network get twice the threads, where this process chooses their number.
+    """
+    if not tasks:
+        return []
+    watched = tasks if watch is None else watch
+    amounts = dict(zip((one.key for one in watched), sizes or [1] * len(watched), strict=True))
+    with monitor.stage(stage, sum(amounts.values())) as advance:
+        client = active_client()
+        if client is None:
+            hooks = (None, None, None, lambda key, *_: advance(amounts.get(key, 0)), None)
+            pool = {"num_workers": 2 * thread_count()} if waiting else {}
+            return list(
+                dask.compute(*tasks, scheduler="threads", optimize_graph=False, callbacks=[hooks], **pool)
+            )
+        if monitor is SILENT and not allow_deaths:
+            return list(dask.compute(*tasks, scheduler=client, optimize_graph=False))
+        return _run_watched(
+            client, tasks, watch or (), lambda key: advance(amounts.get(key, 0)), allow_deaths
+        )
+
+
+def _run_watched(
+    client: "Client",
+    tasks: Sequence[Delayed],
+    watch: Sequence[Delayed],
+    finished: Callable[[Any], None],
+    allow_deaths: bool,
+) -> list[Any]:
+    from distributed import KilledWorker, as_completed
+
+    wanted = {one.key: one for one in (*tasks, *watch)}
+    results = dict.fromkeys(one.key for one in tasks)
+    # No list of the futures is kept: the cluster may drop each result once it has been seen.
+    pending = as_completed(client.compute(list(wanted.values()), optimize_graph=False))
+    try:
+        for future in pending:
+            try:
+                if future.key in results or future.status != "finished":
+                    results[future.key] = future.result()
+            except KilledWorker:
+                if not allow_deaths:
+                    raise
+            finished(future.key)
+    finally:
+        client.cancel(list(pending.futures))
+    return [results[one.key] for one in tasks]
+
+
+def run_each(
+    function: Callable[..., T],
+    calls: Iterable[dict[str, Any]],
+    stage: str,
+    monitor: Monitor,
+    **constants: Any,
+) -> list[T]:
+    """`function(**call, **constants)` for each call, in parallel."""
+    return run([task(function, **call, **constants) for call in calls], stage, monitor)

@@ -1,0 +1,1 @@
+"""Folders, archives and tables: listing what a source holds, and reading it."""

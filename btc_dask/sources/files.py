@@ -1,0 +1,210 @@
+"""Listing and opening plain files, as a stream however many there are."""
+
+import io
+import os
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import IO, Any
+
+from fsspec.utils import glob_translate
+
+from btc_dask.errors import StorageError
+from btc_dask.limits import check_file_size
+from btc_dask.sources import s3
+from btc_dask.sources.entries import File, is_clutter
+from btc_dask.storage import Location
+
+_STAMPS = ("ETag", "etag", "mtime", "updated", "last_modified", "Last-Modified", "created")
+_GLOB = re.compile(r"[*?\[]")
+
+
+def expand(location: Location) -> tuple[Location, Iterator[File]]:
+    """A file, folder or glob as the folder that paths start from, and the files it stands for."""
+    if one := describe(location):
+        return location.parent, iter([one])
+    if location.is_web or not _GLOB.search(location.path) or _is_folder(location):
+        return location, walk(location)
+    root = location
+    while _GLOB.search(root.path) and not _is_folder(root):
+        root = root.parent
+    pattern = location.path[len(root.path) :].lstrip("/")
+    matches = re.compile(glob_translate(pattern)).match
+    return root, (file for file in walk(root) if matches(file.path))
+
+
+def _is_folder(location: Location) -> bool:
+    return location.attempt("list", lambda: location.fs.isdir(location.path))
+
+
+def describe(location: Location) -> File | None:
+    """None if there is no such file."""
+    try:
+        if location.is_local:
+            status = location.attempt("read", lambda: os.stat(location.path))
+            return _local_file(location.name, status) if os.path.isfile(location.path) else None
+        info = location.info()
+    except FileNotFoundError:
+        return None
+    return _file(location.name, info) if info["type"] == "file" else None
+
+
+def _local_file(path: str, status: os.stat_result) -> File:
+    return File(path, status.st_size, f"{status.st_size}-{status.st_mtime_ns}")
+
+
+def _file(path: str, info: dict[str, Any]) -> File:
+    stamp = next((name for name in _STAMPS if info.get(name)), None)
+    if stamp in {"ETag", "etag"}:
+        return File(path, info["size"], s3.etag(info[stamp]))
+    # With nothing to go by, the file counts as changed on every run.
+    return File(path, info["size"], f"{info['size']}-{info[stamp] if stamp else os.urandom(8).hex()}")
+
+
+def walk(folder: Location) -> Iterator[File]:
+    """Every file below a folder. One that cannot be listed is an error, never taken for empty."""
+    if folder.is_local:
+        yield from _walk_local(folder, "", (os.path.realpath(folder.path),))
+    elif folder.is_s3:
+        after = ""
+        while page := s3.list_page(folder, after):
+            yield from (file for file in page if file.path[-1:] not in "/")
+            after = page[-1].path or "\1"
+    else:
+        found = folder.attempt("list", lambda: folder.fs.find(folder.path, detail=True, on_error="raise"))
+        yield from (_file(path[len(folder.path) :].lstrip("/"), info) for path, info in found.items())
+
+
+def _walk_local(folder: Location, prefix: str, ancestors: tuple[str, ...]) -> Iterator[File]:
+    # fsspec's own walk would not follow links to folders, and would date a link, not its target.
+    def scan() -> tuple[list[File], list[str]]:
+        files, folders = [], []
+        with os.scandir(folder.path) as scanned:
+            for entry in scanned:
+                if entry.is_file():
+                    try:
+                        files.append(_local_file(prefix + entry.name, entry.stat()))
+                    except FileNotFoundError:  # Deleted just now.
+                        continue
+                elif entry.is_dir():
+                    folders.append(entry.name)
+                elif entry.is_symlink():  # A dead link is listed, so that it is reported.
+                    files.append(File(prefix + entry.name, 0, ""))
+        return sorted(files), sorted(folders)
+
+    files, folders = folder.attempt("list", scan)
+    yield from files
+    for name in folders:
+        real = os.path.realpath((folder / name).path)
+        if real not in ancestors and not is_clutter(f"{prefix}{name}/") and name != "lost+found":
+            yield from _walk_local(folder / name, f"{prefix}{name}/", (*ancestors, real))
+
+
+def describe_all(locations: Sequence[Location]) -> list[File | None]:
+    """`describe` for many files: in a store, by listing rather than by a request each."""
+
+    def listed_together(location: Location) -> tuple[str, str]:
+        if location.is_local:
+            return "", ""
+        return str(location.fs.protocol), location.path.partition("/")[
+            0
+        ] if location.is_s3 else location.parent.path
+
+    found: dict[Location, File | None] = {}
+    for (protocol, _), grouped in groupby(sorted(locations, key=listed_together), listed_together):
+        group = list(grouped)
+        if not protocol:
+            found |= {location: describe(location) for location in group}
+            continue
+        try:
+            listed = _list_keys(group) if group[0].is_s3 else _list_folder(group[0].parent)
+        except FileNotFoundError:
+            listed = {}
+        found |= {location: listed.get(location.path) for location in group}
+    return [found[location] for location in locations]
+
+
+def _list_folder(folder: Location) -> dict[str, File]:
+    infos = folder.attempt("list", lambda: folder.fs.ls(folder.path, detail=True))
+    return {info["name"]: _file(info["name"], info) for info in infos if info["type"] == "file"}
+
+
+def _list_keys(locations: Sequence[Location]) -> dict[str, File]:
+    """List only the stretches of a bucket that hold a wanted key."""
+    wanted = {location.path for location in locations}
+    folder = locations[0].parent
+    while (
+        not all(path.startswith(folder.path + "/") for path in (min(wanted), max(wanted)))
+        and "/" in folder.path
+    ):
+        folder = folder.parent
+    found, reached = dict[str, File](), ""
+    for key in sorted(path[len(folder.path) + 1 :] for path in wanted):
+        while key > reached:
+            page = s3.list_page(folder, max(reached, key[:-1].rstrip("/")))
+            if not page:
+                return found
+            found |= {path: file for file in page if (path := f"{folder.path}/{file.path}") in wanted}
+            reached = page[-1].path or "\1"
+    return found
+
+
+def read_image_file(location: Location, size: int | None = None) -> bytes:
+    """A whole file, unless it is past the limit. `size` is what a listing said, if any did."""
+    check_file_size(size or 0)
+    if location.is_s3 and (reply := s3.get(location)) is not None:
+        check_file_size(reply.meta["size"])
+        if (data := s3.body(reply)) is not None:
+            return data
+    if size is None:
+        check_file_size(location.info()["size"] or 0)
+    return location.read()
+
+
+def open_file(location: Location, size: int, read_ahead: int = 2**23) -> IO[bytes]:
+    """A seekable file whose every read follows `Location`'s rules for failure."""
+    if location.is_web:  # Not every server honours ranges.
+        return io.BytesIO(location.read())
+    return io.BufferedReader(
+        _Ranges(location, size), min(read_ahead, 2**20) if location.is_local else read_ahead
+    )
+
+
+class _Ranges(io.RawIOBase):
+    def __init__(self, location: Location, size: int) -> None:
+        self._location, self._size, self._at = location, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        at = offset + (0, self._at, self._size)[whence]
+        if at < 0:
+            raise OSError("cannot seek before the start")
+        self._at = at
+        return at
+
+    def readinto(self, buffer: Any) -> int:
+        count = max(min(len(buffer), self._size - self._at), 0)
+        if count:
+            buffer[:count] = read_exactly(self._location, self._at, self._at + count)
+            self._at += count
+        return count
+
+
+def read_exactly(location: Location, start: int, stop: int) -> bytes:
+    """A range of a file that a listing has just seen."""
+    try:
+        data = (location.is_s3 and s3.body(s3.get(location, start, stop))) or location.read(start, stop)
+    except FileNotFoundError:
+        data = b""
+    if len(data) != stop - start:
+        raise changed_meanwhile(location)
+    return data
+
+
+def changed_meanwhile(location: Location) -> StorageError:
+    return StorageError(f"{location} changed while it was being read; run the job again")

@@ -1,0 +1,29 @@
+"""How a source is read. An index stores these options, and an update keeps them."""
+
+from dataclasses import dataclass
+
+from btc_dask.options import option
+
+COLUMN_TYPES = ("text", "integer", "number", "boolean")
+
+
+def _column(help: str) -> str | None:
+    return option(None, help, kind=str, metavar="COLUMN")
+
+
+@dataclass(frozen=True)
+class SourceOptions:
+    id_column: str | None = _column('The column or sidecar field with the ids, if not "id".')
+    path_column: str | None = _column('The column with the images\' paths or bytes, if not "path".')
+    image_root: str | None = option(
+        None, "Where a table's relative paths start, if not beside the table.", kind=str, metavar="FOLDER"
+    )
+    fingerprint_column: str | None = _column("A table's column that changes whenever the image does.")
+    metadata: str | None = option(None, "A product feed to join to the items.", kind=str, metavar="TABLE")
+    on: str | None = _column('The feed\'s column to join on, if not "id".')
+    column_types: dict[str, str] | None = option(
+        None, f"Set the types of columns: {', '.join(COLUMN_TYPES)}.", kind=dict, metavar="COLUMN=TYPE,..."
+    )
+    host_connections: int = option(
+        16, "The most requests at once to one web host, over all workers.", low=1, high=1024, metavar="N"
+    )

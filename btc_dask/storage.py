@@ -1,0 +1,234 @@
+"""A place on any fsspec file system, with retries, whole-or-nothing writes and a conditional create."""
+
+import contextlib
+import os
+import posixpath
+import re
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self, TypeVar
+from urllib.parse import urljoin
+
+import dask.config
+import fsspec
+import tenacity
+from fsspec.implementations.local import LocalFileSystem
+
+from btc_dask.errors import BtcDaskError, OptionError, StorageError
+
+T = TypeVar("T")
+StrPath = str | os.PathLike[str]
+
+_ABSENT = (FileNotFoundError, IsADirectoryError, NotADirectoryError)
+_USER_INFO = re.compile(r"(?<=://)[^/@\s]*(:[^@\s]*)?@")
+_SECRET_PARAMETER = re.compile(
+    r"(?i)([?&](?:x-amz-[\w-]+|x-goog-[\w-]+|awsaccesskeyid|expires|policy|key-pair-id"
+    r"|[\w-]*(?:signature|token|secret|password|api[_-]?key)|sig|key|auth))=[^&\s'\"]*"
+)
+
+
+def redact(text: str) -> str:
+    """Text without the passwords and signatures of any URLs in it."""
+    return _SECRET_PARAMETER.sub(r"\1=", _USER_INFO.sub("", text))
+
+
+def is_web_url(text: str) -> bool:
+    return text[:8].lower().startswith(("http://", "https://"))
+
+
+@dataclass(frozen=True)
+class Location:
+    """A file or a folder. Reading one that is absent raises `FileNotFoundError`.
+
+    Any other failure is retried with back-off and then raised as a `StorageError`.
+    """
+
+    fs: Any = field(repr=False)
+    path: str
+    storage_options: Mapping[str, Any] = field(repr=False, compare=False)
+
+    @classmethod
+    def parse(cls, url: StrPath, storage_options: Mapping[str, Any] | None = None) -> Self:
+        """From a local path, which is made absolute, or an fsspec URL."""
+        text, options = os.fspath(url), dict(storage_options or {})
+        if not text:
+            raise OptionError("a path is empty")
+        if "://" not in text:
+            path = Path(text).expanduser().absolute()
+            return cls(
+                LocalFileSystem(), (path.resolve() if ".." in path.parts else path).as_posix(), options
+            )
+        is_web = is_web_url(text)
+        if text.startswith(("s3://", "s3a://")) and ":" in text.split("/")[2]:
+            raise OptionError("an S3 URL takes no credentials; set them in the usual AWS ways")
+        try:
+            # A cached listing would hide new keys from a long-lived worker.
+            given = {} if is_web else {"use_listings_cache": False, **options}
+            fs, path = fsspec.url_to_fs(text, **given)
+        except (ValueError, ImportError) as error:
+            raise OptionError(f"cannot use {redact(text)}: {error}") from None
+        return cls(fs, path if is_web else path.rstrip("/"), options)
+
+    def __truediv__(self, name: str) -> Self:
+        return replace(self, path=f"{self.path.rstrip('/')}/{name}")
+
+    def resolve(self, reference: str) -> Self:
+        """A URL or an absolute path as it is; any other path from this folder."""
+        if "://" in reference:
+            protocol, _, path = reference.partition("://")
+            if self.is_s3 and protocol == "s3":
+                return replace(self, path=path)
+            return self.parse(reference, self.storage_options)
+        if self.is_web:
+            return replace(self, path=urljoin(self.path + "/", reference))
+        if ".." not in reference and not reference.startswith("/"):
+            return self / reference
+        if reference.startswith("/") and not self.is_local:
+            reference = reference.lstrip("/")
+        return replace(self, path=posixpath.normpath(posixpath.join(self.path, reference)))
+
+    def __str__(self) -> str:
+        return self.path if self.is_local else redact(self.fs.unstrip_protocol(self.path))
+
+    def __repr__(self) -> str:
+        return f"Location({str(self)!r})"
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.fs, LocalFileSystem)
+
+    @property
+    def is_s3(self) -> bool:
+        return "s3" in self.fs.protocol
+
+    @property
+    def is_web(self) -> bool:
+        return is_web_url(self.path)
+
+    @property
+    def name(self) -> str:
+        return (self.path.partition("?")[0] if self.is_web else self.path).rpartition("/")[2]
+
+    @property
+    def parent(self) -> Self:
+        path = self.path.partition("?")[0] if self.is_web else self.path
+        return replace(self, path=path.rpartition("/")[0] or "/")
+
+    def read(self, start: int | None = None, stop: int | None = None) -> bytes:
+        # Unless told otherwise, s3fs asks for the size first, to read in parallel.
+        options = {"max_concurrency": 1} if self.is_s3 else {}
+        return self.attempt("read", lambda: self.fs.cat_file(self.path, start=start, end=stop, **options))
+
+    def info(self) -> dict[str, Any]:
+        return self.attempt("read", lambda: self.fs.info(self.path))
+
+    def names(self) -> list[str]:
+        """What this folder holds directly; nothing if it is absent. A file holds its own name."""
+        try:
+            paths = self.attempt("list", lambda: self.fs.ls(self.path, detail=False))
+        except FileNotFoundError:
+            return []
+        return sorted({path.rstrip("/").rpartition("/")[2] for path in paths if path != self.path + "/"})
+
+    def files(self) -> list[str]:
+        """Every file below this folder, relative to it."""
+        paths = self.attempt("list", lambda: self.fs.find(self.path))
+        return [path.removeprefix(self.path + "/") for path in paths]
+
+    def write(self, data: bytes, *, durable: bool = True) -> None:
+        """A reader sees all of it or none. `durable` also outlasts a local power cut."""
+        if self.is_local:
+            self._attempt_write(lambda: self._write_local(data, os.replace, durable))
+        else:
+            self._attempt_write(lambda: self.fs.pipe_file(self.path, data))
+
+    def create(self, data: bytes) -> bool:
+        """Write unless the file exists, and say whether it now holds `data`.
+
+        The answer comes from reading back, since a retried request can lose to its own first try.
+        """
+
+        def create_once() -> bytes:
+            with contextlib.suppress(FileNotFoundError):  # Some stores ignore the condition.
+                return self.read()
+            try:
+                if self.is_local:
+                    self._write_local(data, os.link, durable=True)
+                else:
+                    self.fs.pipe_file(self.path, data, mode="create")
+            except OSError:  # Stores report a lost race in different ways.
+                if not self.fs.exists(self.path):
+                    raise
+            return self.read()
+
+        return self._attempt_write(create_once) == data
+
+    def remove(self, files: list[str]) -> None:
+        """Delete these files below this folder, and any local folders that are left empty."""
+        paths = [(self / file).path for file in files]
+        if self.is_local:
+            for path in map(Path, paths):
+                self.attempt("delete", lambda path=path: path.unlink(missing_ok=True))  # type: ignore[misc]
+            for folder, _, _ in os.walk(self.path, topdown=False):
+                with contextlib.suppress(OSError):
+                    os.rmdir(folder)
+        elif paths:
+            with contextlib.suppress(FileNotFoundError):
+                self.attempt("delete", lambda: self.fs.rm(paths))
+
+    def attempt(self, verb: str, operation: Callable[[], T]) -> T:
+        """Run an operation on this location under the class's rules for failure."""
+        try:
+            try:
+                return operation()  # Setting up the retries costs as much as reading a small file.
+            except Exception as error:
+                if not _is_transient(error):
+                    raise
+            return self._retries()(operation)
+        except _ABSENT:
+            raise FileNotFoundError(f"{self} does not exist") from None
+        except (BtcDaskError, MemoryError):
+            raise
+        except Exception as error:
+            raise StorageError(f"cannot {verb} {self}: {redact(str(error)) or repr(error)}") from None
+
+    def _retries(self) -> tenacity.Retrying:
+        patience = 0.2 if self.is_local else float(dask.config.get("btc_dask.retry_seconds", 30))
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_exception(_is_transient),
+            wait=tenacity.wait_random_exponential(multiplier=0.1, max=patience / 4),
+            stop=tenacity.stop_after_delay(patience),
+            reraise=True,
+        )
+
+    def _attempt_write(self, operation: Callable[[], T]) -> T:
+        try:
+            return self.attempt("write", operation)
+        except FileNotFoundError:
+            raise StorageError(f"cannot write {self}: its bucket or folder does not exist") from None
+
+    def _write_local(self, data: bytes, publish: Callable[[Path, str], None], durable: bool) -> None:
+        with _temporary_beside(Path(self.path)) as temporary:
+            with temporary.open("wb") as file:
+                file.write(data)
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
+            publish(temporary, self.path)
+
+
+def _is_transient(error: BaseException) -> bool:
+    permanent = isinstance(error, (*_ABSENT, BtcDaskError, MemoryError, TypeError, ValueError))
+    return isinstance(error, Exception) and not permanent and type(error).__name__ != "NoCredentialsError"
+
+
+@contextlib.contextmanager
+def _temporary_beside(path: Path) -> Iterator[Path]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")  # Parquet readers pass over dot files.
+    try:
+        yield temporary
+    finally:
+        temporary.unlink(missing_ok=True)

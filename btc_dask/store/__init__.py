@@ -1,0 +1,1 @@
+"""Snapshots, version records and retention."""

@@ -1,0 +1,111 @@
+"""A version record: the small JSON file that says which objects make up a version."""
+
+import secrets
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from btc_dask.errors import BadIndexError
+from btc_dask.features.distances import Metric
+from btc_dask.features.recipe import REVISION, Recipe
+from btc_dask.store.arrays import Matrix
+from btc_dask.store.pieces import Piece
+
+FORMAT = 1
+RUN_PATTERN = r"\d{8}T\d{6}Z-[0-9a-f]{8}"
+
+
+@dataclass(frozen=True)
+class Table:
+    """A folder of Parquet files, which in the order of their names are sorted by id."""
+
+    path: str
+    pieces: tuple[Piece, ...]
+
+    @property
+    def rows(self) -> int:
+        return sum(piece.rows for piece in self.pieces)
+
+
+@dataclass(frozen=True)
+class StoredCodebooks:
+    path: str
+    parts: dict[str, Matrix]
+    canary: str
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The rows of a version and what made them. Chunk k of `features` is piece k of `items`."""
+
+    recipe: Recipe
+    codebooks: StoredCodebooks
+    features: Matrix
+    items: Table
+    failures: Table
+    #: The listings of archives, kept so that an unchanged one need not be opened.
+    members: Table
+    #: The metadata columns of `items`, with their types.
+    columns: dict[str, str]
+    source: str
+    source_options: dict[str, Any]
+    #: Built with `--limit`, so its codebooks are no good for the whole source.
+    trial: bool
+
+    @property
+    def paths(self) -> set[str]:
+        stored = (self.codebooks, self.features, self.items, self.failures, self.members)
+        return {one.path for one in stored}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    format: int = FORMAT
+    version: int
+    run: str
+    created: datetime
+    action: str  # index, tune or rollback
+    #: The last run that chose the rows. A record that only changes weights keeps it.
+    basis: str
+    #: Rolled back: `index` publishes nothing until it is released.
+    held: bool = False
+    #: Versions below this one have expired.
+    oldest: int = 1
+    counts: dict[str, int]
+    distance: str
+    weights: dict[str, float]
+    snapshot: Snapshot
+
+    @property
+    def metric(self) -> Metric:
+        return Metric(self.distance, self.snapshot.recipe.parts, self.weights)
+
+
+def now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)
+
+
+def new_run() -> str:
+    return f"{now():%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
+
+
+def encode(record: Record) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(record), indent=1) + b"\n"
+
+
+def decode(data: bytes, origin: object) -> Record:
+    try:
+        fields = msgspec.json.decode(data)
+        if fields["format"] > FORMAT:
+            raise BadIndexError(
+                f"{origin} has index format {fields['format']}, and this btc-dask reads up to "
+                f"{FORMAT}; upgrade btc-dask"
+            )
+        record = msgspec.convert(fields, Record)
+    except (msgspec.MsgspecError, KeyError, TypeError) as error:
+        raise BadIndexError(f"{origin} is not a valid version record: {error}") from None
+    if (revision := record.snapshot.recipe.revision) > REVISION:
+        raise BadIndexError(f"{origin} has feature revision {revision}; upgrade btc-dask")
+    return record

@@ -1,0 +1,86 @@
+"""The numbered records of an index. The highest is current, and publishing is one conditional create."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from btc_dask.errors import BadIndexError, NotPublishedError
+from btc_dask.storage import Location
+from btc_dask.store import record as records
+from btc_dask.store.record import RUN_PATTERN, Record
+
+_LEFT_BY_A_FIRST_RUN = {
+    "snapshots": re.compile(RUN_PATTERN),
+    "staging": re.compile(rf"first|{RUN_PATTERN}"),
+    "versions": re.compile(r"\.\w+\.tmp"),
+}
+_PUT_THERE_BY_THE_SYSTEM = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
+
+
+def _location(root: Location, version: int) -> Location:
+    return root / f"versions/{version:08d}.json"
+
+
+def version_numbers(root: Location) -> list[int]:
+    names = (root / "versions").names()
+    return [int(name[:8]) for name in names if re.fullmatch(r"\d{8}\.json", name)]
+
+
+def read_record(root: Location, version: int) -> Record:
+    location = _location(root, version)
+    try:
+        return records.decode(location.read(), location)
+    except FileNotFoundError:
+        raise BadIndexError(f"{location} is missing") from None
+
+
+def current_record(root: Location) -> Record | None:
+    numbers = version_numbers(root)
+    return read_record(root, numbers[-1]) if numbers else None
+
+
+def open_record(root: Location, version: int | None = None) -> Record:
+    """The current record, or that of a version which has not expired."""
+    current = current_record(root)
+    if current is None:
+        problem = "holds no published version" if root.names() else "is missing or empty"
+        raise BadIndexError(f"{root} is not an index: it {problem}; `btc-dask index` builds one")
+    if version is None or version == current.version:
+        return current
+    if not current.oldest <= version < current.version:
+        problem = "has expired" if 0 < version < current.oldest else "does not exist"
+        raise BadIndexError(
+            f"version {version} of {root} {problem}; it has {current.oldest} to {current.version}"
+        )
+    return read_record(root, version)
+
+
+def check_vacant(root: Location) -> None:
+    """Refuse to start an index among files that are someone else's."""
+    for name in root.names():
+        ours = _LEFT_BY_A_FIRST_RUN.get(name)
+        if name in _PUT_THERE_BY_THE_SYSTEM or (ours and all(map(ours.fullmatch, (root / name).names()))):
+            continue
+        raise BadIndexError(
+            f'{root} is not an index and holds other files ("{name}"); name a new or empty folder'
+        )
+
+
+def try_publish(root: Location, record: Record) -> bool:
+    return _location(root, record.version).create(records.encode(record))
+
+
+def lost_race(root: Location, version: int) -> NotPublishedError:
+    return NotPublishedError(
+        f"another job published version {version} of {root} first, so this one published nothing; "
+        "run it again"
+    )
+
+
+def publish_after(root: Location, current: Record, action: str, **changes: Any) -> Record:
+    """Add a record for a snapshot that already exists."""
+    stamp = {"version": current.version + 1, "run": records.new_run(), "created": records.now()}
+    record = replace(current, action=action, counts={}, **stamp, **changes)  # type: ignore[arg-type]
+    if not try_publish(root, record):
+        raise lost_race(root, record.version)
+    return record
