@@ -1,0 +1,1 @@
+"""The indexing job: listing, the reindex plan, codebook training, extraction and publishing."""

@@ -1,0 +1,112 @@
+"""The plan and the outcomes, merged into the new version's rows and compared with the last one's."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import chain
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from btc_dask import execution
+from btc_dask.indexing.extraction import OUTCOME
+from btc_dask.indexing.plan import Plan, RangePlan, count
+from btc_dask.indexing.previous import FAILURE, Previous
+from btc_dask.indexing.workspace import Workspace
+from btc_dask.monitor import Monitor
+from btc_dask.sources.entries import Kind, metadata_of
+from btc_dask.store.pieces import Piece, concatenate, read_piece, read_range
+from btc_dask.store.snapshot import write_part
+
+SHOWN_FAILURES = 20
+
+#: Published with each item: where its image is, and how to tell that it has changed.
+_KEPT = ["_file", "_kind", "_offset", "_length", "_size", "_fingerprint"]
+
+
+@dataclass(frozen=True)
+class Settled:
+    #: The items, each with its `_features`, or else the `_row` of the last version that has them.
+    rows: list[Piece]
+    failures: list[Piece]
+    counts: Counter[str]
+    examples: list[dict[str, str]]
+    #: The metadata columns, with their Arrow types.
+    columns: dict[str, pa.DataType]
+    same_features: bool
+    same_tables: bool
+
+
+def settle(
+    plan: Plan, outcomes: list[Piece], previous: Previous, space: Workspace, monitor: Monitor
+) -> Settled:
+    calls = (
+        {
+            "number": number,
+            "plan": one,
+            "outcomes": one.span.select(outcomes),
+            "previous": previous.within(one.span),
+        }
+        for number, one in enumerate(plan.ranges)
+    )
+    parts = execution.run_each(_settle_range, calls, "Merging", monitor, space=space)
+    failures = list(chain.from_iterable(part.failures for part in parts))
+    return Settled(
+        list(chain.from_iterable(part.rows for part in parts)),
+        failures,
+        sum((part.counts for part in parts), Counter[str]()),
+        list(chain.from_iterable(part.examples for part in parts))[:SHOWN_FAILURES],
+        max((part.columns for part in parts), key=len),
+        all(part.same_features for part in parts),
+        all(part.same_tables for part in parts),
+    )
+
+
+def _settle_range(
+    number: int, plan: RangePlan, outcomes: list[Piece], previous: Previous, space: Workspace
+) -> Settled:
+    root, span = space.root, plan.span
+    old_items, old_failures = previous.read_items(root, span), previous.read_failures(root, span)
+    if not plan.entries:
+        counts = Counter(removed=len(old_items), vanished=len(old_items))
+        return Settled([], [], counts, [], {}, not old_items, not old_items and not old_failures)
+    entries = concatenate(read_piece(root, piece) for piece in plan.entries)
+    found = read_range(root, outcomes, span, "id", OUTCOME)
+    found = found.take(pc.index_in(entries["id"], found["id"]))
+    row, reason = (pc.coalesce(found[name], entries[name]) for name in ("_row", "_reason"))
+    retry, digest = (pc.coalesce(found[name], entries[name]) for name in ("_retry", "_digest"))
+    is_item = pc.or_(row.is_valid(), found["_features"].is_valid())
+
+    metadata = metadata_of(entries.schema)
+    items = entries.select(["id", *metadata, *_KEPT]).append_column("_digest", digest).filter(is_item)
+    rows = items.append_column("_row", row.filter(is_item)).append_column(
+        "_features", found["_features"].filter(is_item)
+    )
+    columns = [entries["id"], reason, retry, entries["_file"], entries["_fingerprint"]]
+    failures = pa.table(columns, schema=FAILURE).filter(reason.is_valid())
+
+    # A container's fingerprint says nothing of one member, so members go by their content.
+    repacked = pc.and_(pc.greater_equal(entries["_kind"], Kind.TAR), pc.equal(digest, entries["_digest"]))
+    was_item = entries["_digest"].is_valid()
+    stays = pc.and_(is_item, was_item)
+    unchanged = count(pc.and_(stays, pc.or_(entries["_same"], repacked.fill_null(False))))
+    counts = Counter(
+        added=len(items) - count(stays),
+        changed=count(stays) - unchanged,
+        removed=len(old_items) - count(stays),
+        unchanged=unchanged,
+        failed=len(failures),
+        ignored=len(entries) - len(items) - len(failures),
+        vanished=len(old_items) - count(was_item),
+        renamed=count(pc.and_not(row.is_valid(), was_item)),
+        newly_failed=len(failures) - count(pc.is_in(failures["id"], old_failures["id"].combine_chunks())),
+    )
+    return Settled(
+        space.spill(rows, "id"),
+        [write_part(root, f"{space.snapshot}/failures.parquet", number, failures)] if failures else [],
+        counts,
+        failures.select(["id", "reason"])[:SHOWN_FAILURES].to_pylist(),
+        {name: items[name].type for name in metadata},
+        rows["_row"].equals(old_items["_row"]),
+        ((not items and not old_items) or items.equals(old_items.drop_columns("_row")))
+        and failures.equals(old_failures),
+    )
