@@ -1,0 +1,14 @@
+from .compression import compress as compress
+from .compression import decompress as decompress
+from .errors import BadIndexError as BadIndexError
+from .errors import BtcDaskError as BtcDaskError
+from .errors import ImageError as ImageError
+from .errors import NotPublishedError as NotPublishedError
+from .errors import OptionError as OptionError
+from .errors import SourceError as SourceError
+from .errors import StorageError as StorageError
+from .index import Index as Index
+from .index import build_index as build_index
+from .index import open_index as open_index
+from .index import rollback as rollback
+from .monitor import Monitor as Monitor

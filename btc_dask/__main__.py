@@ -1,0 +1,4 @@
+from btc_dask.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,248 @@
+"""The `btc-dask` command. Exit 0 is success, 1 a failed job and 2 a wrong call."""
+
+import logging
+import signal
+import sys
+import warnings
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, NoReturn
+
+import click
+
+import btc_dask
+from btc_dask.cli import output
+from btc_dask.cli.flags import as_json, computing, flags
+from btc_dask.errors import BadIndexError, BtcDaskError, OptionError
+from btc_dask.features.recipe import STREAM_OPTIONS
+from btc_dask.indexing.settings import BUILD_OPTIONS
+from btc_dask.monitor import Monitor
+from btc_dask.options import options_of
+from btc_dask.retrieval.settings import VERSION, LabelOptions, RankOptions, TuneOptions
+
+_SHOWN_FAILURES = 10
+
+_label = click.option(
+    "--label",
+    required=True,
+    metavar="COLUMN",
+    help="Items with the same value here are relevant to each other.",
+)
+_labels = click.option(
+    "--labels",
+    metavar="TABLE",
+    help='Take that column from a table with an "id" column, which may cover part of the index.',
+)
+
+
+def _running(options: dict[str, Any]) -> AbstractContextManager[Monitor]:
+    from btc_dask.cli.runtime import running
+
+    return running(options.pop("scheduler"), options.pop("workers"))
+
+
+def _show(result: Any, as_json: bool, for_people: Callable[[], None]) -> None:
+    if as_json:
+        output.print_json(result if isinstance(result, list) else dict(result))
+    else:
+        for_people()
+
+
+def _records(frame: Any) -> list[dict[str, Any]]:
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="btc-dask")
+def cli() -> None:
+    """Find look-alike products among millions of photos, on plain CPUs.
+
+    \b
+      btc-dask index photos/ idx
+      btc-dask search idx shoe.jpg --top 10
+
+    Any path may be an fsspec URL, such as s3://shop/photos. Results go to stdout, progress to stderr.
+    """
+
+
+@cli.command("index")
+@click.argument("source")
+@click.argument("index")
+@flags(BUILD_OPTIONS.values())
+@computing
+def index_command(source: str, index: str, as_json: bool, **options: Any) -> None:
+    """Create an index, or bring one up to date.
+
+    SOURCE is a folder, prefix or glob of images, of tar or zip shards, or of Parquet shards; or a
+    table with a "path" column. INDEX is a new or empty folder, or an index.
+
+    An update decodes only what is new or changed, and keeps the index's recipe, codebooks, weights and
+    source options. Images that cannot be read are skipped and listed.
+    """
+    with _running(options) as monitor:
+        report = btc_dask.build_index(source, index, monitor=monitor, **options)
+    output.warn_of_failures(report)
+    _show(report, as_json, lambda: output.print_build(report))
+
+
+@cli.command()
+@click.argument("index")
+@click.argument("images", nargs=-1, metavar="[IMAGE]...")
+@click.option(
+    "--id",
+    "ids",
+    multiple=True,
+    metavar="ID",
+    help="Search with an item of the index, and leave it out. May be repeated.",
+)
+@flags([*options_of(RankOptions).values(), VERSION])
+@computing
+def search(index: str, images: tuple[str, ...], version: int | None, as_json: bool, **options: Any) -> None:
+    """List the items that look most like each IMAGE.
+
+    An IMAGE is a file, a URL, or an .npz stream from `compress`.
+    """
+    with _running(options) as monitor:
+        hits = _records(btc_dask.open_index(index, version, monitor=monitor).search(images, **options))
+    _show(hits, as_json, lambda: output.print_hits(hits))
+
+
+@cli.command()
+@click.argument("index")
+@_label
+@_labels
+@flags([*options_of(LabelOptions).values(), VERSION])
+@click.option("--plot", metavar="FILE", help="Draw precision-recall curves for each part and for all.")
+@computing
+def evaluate(index: str, version: int | None, as_json: bool, **options: Any) -> None:
+    """Measure precision and recall against labels.
+
+    Each labelled item is a query. In a folder source, --label folder takes each folder as a class.
+    """
+    with _running(options) as monitor:
+        result = btc_dask.open_index(index, version, monitor=monitor).evaluate(**options)
+    _show(result, as_json, lambda: output.print_evaluation(result))
+
+
+@cli.command()
+@click.argument("index")
+@_label
+@_labels
+@flags([*options_of(TuneOptions).values(), VERSION])
+@click.option("--plot", metavar="FILE", help="Draw the swarm's convergence.")
+@computing
+def tune(index: str, version: int | None, as_json: bool, **options: Any) -> None:
+    """Learn the parts' weights from labels, with PSO.
+
+    The swarm learns from half of the queries, and is judged on the other half. --weights sets where
+    it starts; a part given 0 there stays out.
+    """
+    with _running(options) as monitor:
+        result = btc_dask.open_index(index, version, monitor=monitor).tune(**options)
+    _show(result, as_json, lambda: output.print_tuning(result, options["apply"]))
+
+
+@cli.command()
+@click.argument("index")
+@flags([VERSION])
+@click.option(
+    "--failures", is_flag=True, help=f"List every failed image, not only the first {_SHOWN_FAILURES}."
+)
+@as_json
+def info(index: str, version: int | None, failures: bool, as_json: bool) -> None:
+    """Describe an index, its history and its failures."""
+    opened = btc_dask.open_index(index, version)
+    summary = opened.info()
+    failed = _records(opened.failures[: None if failures else _SHOWN_FAILURES]) if summary.failed else []
+    _show({**summary, "failures": failed}, as_json, lambda: output.print_summary(summary, failed))
+
+
+@cli.command()
+@click.argument("index")
+@flags([VERSION])
+@computing
+def verify(index: str, version: int | None, as_json: bool, **options: Any) -> None:
+    """Check every stored object against its checksum."""
+    with _running(options) as monitor:
+        result = btc_dask.open_index(index, version, monitor=monitor).verify()
+    _show(result, as_json, lambda: output.print_verification(result))
+    if not result.ok:
+        raise BadIndexError(
+            f"{len(result.problems):,} of {result.objects:,} objects are bad, first: {result.problems[0]}; "
+            "use `rollback`, or rebuild with `index --retrain`"
+        )
+
+
+@cli.command()
+@click.argument("index")
+@click.argument("version", type=int)
+@computing
+def rollback(index: str, version: int, as_json: bool, **options: Any) -> None:
+    """Make an earlier VERSION current again.
+
+    The index is then held, so that the next nightly run cannot undo this: `index --release` frees it.
+    """
+    with _running(options) as monitor:
+        restored = btc_dask.rollback(index, version, monitor=monitor)
+    result = {"version": restored.version, "restored": version, "items": len(restored), "held": True}
+    message = (
+        f"Version {restored.version} restores version {version}. The index is held until `index --release`."
+    )
+    _show(result, as_json, lambda: click.echo(message))
+
+
+@cli.command()
+@click.argument("image")
+@click.argument("out", metavar="OUT.npz")
+@flags(STREAM_OPTIONS, defaults={"max_side": 0})
+@click.option(
+    "--like",
+    metavar="INDEX",
+    help="Take these settings from an index, so that the stream can be searched in it.",
+)
+@as_json
+def compress(image: str, out: str, as_json: bool, **options: Any) -> None:
+    """Compress an image to a BTC stream."""
+    result = btc_dask.compress(image, out, **options)
+    _show(
+        result,
+        as_json,
+        lambda: click.echo(
+            f"{output.stream_facts(result)}, PSNR {result.psnr:.2f} dB; {result.bytes:,} bytes on disk"
+        ),
+    )
+
+
+@cli.command()
+@click.argument("stream", metavar="IN.npz")
+@click.argument("out", metavar="OUT.png")
+@as_json
+def decompress(stream: str, out: str, as_json: bool) -> None:
+    """Turn a BTC stream back into a picture."""
+    result = btc_dask.decompress(stream, out)
+    _show(result, as_json, lambda: click.echo(output.stream_facts(result)))
+
+
+def _fail(message: object, code: int) -> NoReturn:
+    click.echo(f"Error: {output.plain(message)}", err=True)
+    sys.exit(code)
+
+
+def main() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("Warning: %(message)s"))
+    logging.getLogger("btc_dask").addHandler(handler)
+    logging.getLogger("PIL").addHandler(logging.NullHandler())
+    warnings.filterwarnings("ignore", module="PIL")  # Odd metadata in good images.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        sys.exit(cli.main(prog_name="btc-dask", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(2)
+    except click.UsageError as error:
+        _fail(error.format_message(), 2)
+    except click.Abort:
+        _fail("interrupted", 1)
+    except BtcDaskError as error:
+        _fail(error, 2 if isinstance(error, OptionError) else 1)

@@ -1,0 +1,165 @@
+"""Results for people and for programs. An id or a title is printed as text, never as markup."""
+
+import json
+import math
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import click
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_WIDEST_CELL = 60
+_MOST_CLASSES = 40
+
+
+def plain(text: object) -> str:
+    """On one line, and unable to steer a terminal."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(text))
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(_finite(value), indent=1, default=str, allow_nan=False))
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(one) for key, one in value.items()}
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list):
+        return [_finite(one) for one in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def print_table(rows: Iterable[Mapping[str, Any]], whole: Iterable[str] = ("id",)) -> None:
+    """Long cells are cut short, but for those in the `whole` columns."""
+    from rich.cells import cell_len
+
+    records = list(rows)
+    names = list(dict.fromkeys(name for record in records for name in record))
+    lines = [[plain(name) for name in names]]
+    lines += [[_cell(name, record.get(name), name in whole) for name in names] for record in records]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    numeric = [any(type(record.get(name)) in (int, float) for record in records) for name in names]
+    for line in lines if records else ():
+        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))
+        cells = (
+            gap + cell if right else cell + gap for cell, gap, right in zip(line, gaps, numeric, strict=True)
+        )
+        click.echo("  ".join(cells).rstrip())
+
+
+def _cell(name: str, value: Any, whole: bool) -> str:
+    if isinstance(value, float) and name in {"distance", "precision", "recall"}:
+        return f"{value:.4f}"
+    text = "" if value is None else plain(value)
+    return text if whole or len(text) <= _WIDEST_CELL else text[: _WIDEST_CELL - 1] + "…"
+
+
+def pairs(values: Mapping[str, Any], separator: str = ", ") -> str:
+    return separator.join(
+        f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}"
+        for name, value in values.items()
+    )
+
+
+def print_build(report: Any) -> None:
+    counts = ", ".join(
+        f"{report[name]:,} {name}" for name in ("added", "changed", "removed", "unchanged", "failed")
+    )
+    if report.dry_run:
+        click.echo(f"Dry run: {report.items:,} items ({counts}). Nothing was published.")
+    else:
+        outcome = "Published version" if report.published else "No change; still version"
+        click.echo(
+            f"{outcome} {report.version}: {report.items:,} items ({counts}) in {report.seconds:.1f} s."
+        )
+    if report.ignored:
+        click.echo(f"Passed over {report.ignored:,} file(s) that are no images.")
+
+
+def warn_of_failures(report: Any) -> None:
+    for failure in report.failures:
+        click.echo(plain(f"Skipped {failure['id']}: {failure['reason']}"), err=True)
+    if report.failures and (more := report.failed - len(report.failures)):
+        click.echo(f"... and {more:,} more; `btc-dask info --failures` lists them all.", err=True)
+
+
+def print_hits(hits: list[dict[str, Any]]) -> None:
+    starts = [at for at, hit in enumerate(hits) if hit["rank"] == 1]
+    for start, stop in zip(starts, [*starts[1:], None], strict=False):
+        click.echo(("\n" if start else "") + plain(f"Query: {hits[start]['query']}"))
+        print_table(
+            {name: value for name, value in hit.items() if name != "query"} for hit in hits[start:stop]
+        )
+    if not hits:
+        click.echo("The index has no other items.")
+
+
+def print_evaluation(result: Any) -> None:
+    print_table(result.classes[:_MOST_CLASSES])
+    if (more := len(result.classes) - _MOST_CLASSES) > 0:
+        click.echo(f"... and {more:,} more classes, which --json lists.")
+    protocol = "counted among its results" if result.include_query else "left out"
+    click.echo(f"\nPrecision at {result.top}: {result.precision:.4f}   Recall (ARR): {result.recall:.4f}")
+    click.echo(f"{result.queries:,} queries, each {protocol}; {result.distance} with {pairs(result.weights)}")
+
+
+def print_tuning(result: Any, apply: bool) -> None:
+    click.echo(f"Best: --distance {result.distance} --weights {pairs(result.weights, ',')}")
+    for queries, kind, before, after in (
+        (result.held_out_queries, "held-out", result.before, result.after),
+        (result.training_queries, "training", result.training_before, result.training_after),
+    ):
+        click.echo(f"Precision at {result.top} on {queries:,} {kind} queries: {before:.4f} -> {after:.4f}")
+    if len(result.history) > 1:
+        spread = ", ".join(f"{name} {value:.4f}" for name, value in result.spread.items())
+        click.echo(f"Training precision over {len(result.history)} runs: {spread}")
+    if result.applied:
+        click.echo(f"Published as version {result.version}.")
+    elif result.after < max(result.before, result.stored):
+        rival = (
+            f"the stored weights ({result.stored:.4f})"
+            if result.after < result.stored
+            else "the starting weights"
+        )
+        click.echo(f"Not published: these do worse than {rival} on the held-out queries.")
+    else:
+        click.echo(
+            "Not published: these are the stored weights." if apply else "Pass --apply to publish them."
+        )
+
+
+def print_summary(summary: Any, failures: list[dict[str, Any]]) -> None:
+    held = "; held after a rollback (`index --release` updates it)" if summary.held else ""
+    facts = {
+        "Version": f"{summary.version}, from {summary.created}{held}",
+        "Items": f"{summary.items:,}, and {summary.failed:,} failed",
+        "Source": " ".join([summary.source, pairs(summary.source_options)]).strip(),
+        "Recipe": pairs(summary.settings),
+        "Ranking": f"{summary.distance} with {pairs(summary.weights)}",
+        "Columns": ", ".join(f"{name} ({kind})" for name, kind in summary.columns.items()) or "none",
+        "Features": summary.features,
+        "Table": summary.table,
+    }
+    for name, fact in facts.items():
+        click.echo(f"{name:9} {plain(fact)}")
+    click.echo()
+    for_people = ({**one, "action": one["action"] + " (expired)" * one["expired"]} for one in summary.history)
+    print_table({name: value for name, value in one.items() if name != "expired"} for one in for_people)
+    if failures:
+        click.echo(f"\nFailures ({len(failures):,} of {summary.failed:,}):")
+        print_table(failures, whole=("id", "reason"))
+
+
+def print_verification(result: Any) -> None:
+    for problem in result.problems:
+        click.echo(plain(problem))
+    if result.ok:
+        click.echo(f"Version {result.version} is whole: {result.objects:,} objects checked.")
+
+
+def stream_facts(result: Any) -> str:
+    blocks = f"{result.block_size}x{result.block_size} blocks"
+    return f"{result.width}x{result.height}, {result.encoder} in {blocks}: {result.bits_per_pixel:.3f} bits per pixel"

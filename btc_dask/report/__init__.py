@@ -1,0 +1,1 @@
+"""Plots of what evaluation and tuning found."""

@@ -1,0 +1,67 @@
+"""Precision-recall curves and the swarm's convergence."""
+
+import io
+from typing import TYPE_CHECKING
+
+from btc_dask.errors import OptionError
+from btc_dask.retrieval.evaluation import Evaluation
+from btc_dask.retrieval.tuning import Tuning
+from btc_dask.storage import Location
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_FORMATS = ("png", "svg", "pdf", "jpg")
+
+
+def _format(target: Location) -> str:
+    return target.name.rpartition(".")[2].lower()
+
+
+def checked_target(target: Location) -> Location:
+    """Call this before the long work, so that a wrong name costs nothing."""
+    if _format(target) not in _FORMATS:
+        raise OptionError(f"--plot {target.name} must end in one of .{', .'.join(_FORMATS)}")
+    return target
+
+
+def plot_curves(evaluation: Evaluation, target: Location) -> None:
+    axes = _axes(f'Precision and recall by "{evaluation.label}"', "Recall", "Precision")
+    for name, curve in evaluation.curves.items():
+        style = {"color": "black", "linewidth": 2.2} if name == "all" else {}
+        axes.plot(curve["recall"], curve["precision"], label="all parts" if style else name, **style)  # type: ignore[arg-type]
+    note = f"L = {evaluation.top}: precision {evaluation.precision:.3f}"
+    axes.plot(evaluation.recall, evaluation.precision, "o", color="black", label=note)
+    axes.set_xlim(left=0)
+    axes.set_ylim(0, 1.02)
+    _save(axes, target)
+
+
+def plot_convergence(tuning: Tuning, target: Location) -> None:
+    title = f'PSO on {tuning.training_queries:,} training queries, by "{tuning.label}"'
+    axes = _axes(title, "Iteration", f"Best precision at {tuning.top}")
+    worst, *others = sorted(tuning.history, key=lambda run: run[-1])
+    for run in others[:-1]:
+        axes.plot(run, color="lightgrey", linewidth=0.8)
+    axes.plot([worst, *others][-1], label="best run" if others else "swarm", linewidth=2)
+    if others:
+        axes.plot(worst, label="worst run", linewidth=2)
+    axes.axhline(tuning.training_before, color="black", linestyle=":", label="starting weights")
+    _save(axes, target)
+
+
+def _axes(title: str, across: str, up: str) -> "Axes":
+    from matplotlib.figure import Figure  # Slow to import, and most runs plot nothing.
+
+    axes = Figure(figsize=(6.4, 4.4), layout="constrained").subplots()
+    axes.set_title(title, parse_math=False)
+    axes.set(xlabel=across, ylabel=up)
+    axes.grid(alpha=0.3)
+    return axes
+
+
+def _save(axes: "Axes", target: Location) -> None:
+    axes.legend()
+    file = io.BytesIO()
+    axes.figure.savefig(file, format=_format(target), dpi=130)  # type: ignore[union-attr]
+    target.write(file.getvalue())

@@ -1,0 +1,1 @@
+"""Search, evaluation and weight tuning, as maps over blocks of rows."""

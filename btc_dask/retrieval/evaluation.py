@@ -1,0 +1,102 @@
+"""Precision and recall at L (equations 18 to 21 of the EDBTC paper), from the same scan as a search."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from dask.delayed import Delayed
+from numpy.typing import NDArray
+
+from btc_dask.features.distances import Metric
+from btc_dask.monitor import Monitor
+from btc_dask.results import Result
+from btc_dask.retrieval.labels import Sample
+from btc_dask.retrieval.ranking import check_size, rank, without_own_rows
+from btc_dask.retrieval.settings import LabelOptions
+
+_CURVE_DEPTH = 100
+
+
+@dataclass(frozen=True)
+class Evaluation(Result):
+    #: Means over the queries, at L = `top`, from 0 to 1. Recall is the papers' ARR.
+    precision: float
+    recall: float
+    queries: int
+    top: int
+    label: str
+    include_query: bool
+    distance: str
+    weights: dict[str, float]
+    #: For each class among the queries: `label`, `items`, `queries`, `precision` and `recall`.
+    classes: list[dict[str, Any]]
+    #: On request, for each part and for "all": `precision` and `recall` at L = 1, 2, ...
+    curves: dict[str, dict[str, list[float]]]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Labelled blocks, queries from them, and the rule for a query's own row."""
+
+    blocks: Sequence[Delayed]
+    sample: Sample
+    include_query: bool
+    monitor: Monitor
+
+    @property
+    def own_rows(self) -> NDArray[np.int64]:
+        """The row that each query leaves out, or -1."""
+        return np.where(self.include_query, -1, self.sample.row_numbers)
+
+    @property
+    def candidates(self) -> int:
+        return self.sample.class_sizes.total() - (not self.include_query)
+
+    def relevant_found(self, metric: Metric, top: int) -> NDArray[np.int64]:
+        """`(queries, L)`: how many relevant items are among each query's first 1, 2, ... results."""
+        check_size(len(self.sample), min(top, self.candidates))
+        ranking = rank(self.blocks, self.sample.rows, metric, top + 1, self.monitor)
+        relevant = ranking.items["label"].to_numpy()[ranking.positions()] == self.sample.labels[:, None]
+        shown = without_own_rows(ranking, self.own_rows, top)
+        return relevant[shown].reshape(len(self.sample), -1).cumsum(axis=1)
+
+    def precision(self, metric: Metric, top: int) -> float:
+        return float(self.relevant_found(metric, top)[:, -1].mean() / top)
+
+
+def evaluate(trial: Trial, label: str, metric: Metric, options: LabelOptions, curves: bool) -> Evaluation:
+    sample = trial.sample
+    sizes = np.array([sample.class_sizes[name] for name in sample.labels])
+    # A query that is alone in its class has nothing to recall, and counts toward precision only.
+    relevant = np.where(sizes > (not trial.include_query), sizes - (not trial.include_query), np.nan)
+    found = trial.relevant_found(metric, options.top)[:, -1]
+    scores = pd.DataFrame(
+        {"label": sample.labels, "items": sizes, "precision": found / options.top, "recall": found / relevant}
+    )
+    classes = scores.groupby(["label", "items"]).agg(
+        queries=("precision", "size"), precision=("precision", "mean"), recall=("recall", "mean")
+    )
+    metrics = {**{part: metric.only(part) for part in metric.parts}, "all": metric} if curves else {}
+    return Evaluation(
+        precision=float(scores["precision"].mean()),
+        recall=float(np.nan_to_num(scores["recall"].mean())),
+        queries=len(sample),
+        top=options.top,
+        label=label,
+        include_query=trial.include_query,
+        distance=metric.distance,
+        weights=dict(metric.weights),
+        classes=classes.reset_index().replace(np.nan, None).to_dict("records"),  # type: ignore[arg-type]
+        curves={
+            name: _curve(trial.relevant_found(one, max(options.top, _CURVE_DEPTH)), relevant)
+            for name, one in metrics.items()
+        },
+    )
+
+
+def _curve(found: NDArray[np.int64], relevant: NDArray[np.float64]) -> dict[str, list[float]]:
+    precision = found.mean(axis=0) / np.arange(1, found.shape[1] + 1)
+    recall = pd.DataFrame(found / relevant[:, None]).mean().fillna(0)
+    return {"precision": precision.tolist(), "recall": recall.tolist()}

@@ -1,0 +1,190 @@
+"""Learn the parts' weights from labels: PSO on half of the queries, judged on the other half."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from dask.delayed import Delayed
+from numpy.typing import NDArray
+
+from btc_dask import execution
+from btc_dask.errors import NotPublishedError, OptionError
+from btc_dask.features.distances import Metric, Terms, as_queries
+from btc_dask.results import Result
+from btc_dask.retrieval import contenders
+from btc_dask.retrieval.blocks import Block
+from btc_dask.retrieval.contenders import Contenders
+from btc_dask.retrieval.evaluation import Trial
+from btc_dask.retrieval.labels import Sample
+from btc_dask.retrieval.ranking import check_size, query_batches
+from btc_dask.retrieval.settings import TuneOptions
+from btc_dask.retrieval.swarm import Floats, maximise
+from btc_dask.storage import Location
+from btc_dask.store import versions
+from btc_dask.store.record import Record
+
+
+@dataclass(frozen=True)
+class Tuning(Result):
+    weights: dict[str, float]
+    distance: str
+    #: Precision at `top` on queries that the swarm never saw: with the starting weights, with
+    #: `weights`, and with the index's stored distance and weights.
+    before: float
+    after: float
+    stored: float
+    held_out_queries: int
+    #: The swarm's own fitness, which flatters it.
+    training_before: float
+    training_after: float
+    training_queries: int
+    top: int
+    label: str
+    #: The `best`, `worst`, `mean` and `std` of the runs' final fitness.
+    spread: dict[str, float]
+    #: For each run, its best fitness at the start and after each iteration.
+    history: list[list[float]]
+    #: Whether `weights` were published, and the version that they were tuned on or published as.
+    applied: bool
+    version: int
+
+
+def split(trial: Trial) -> tuple[Trial, Trial]:
+    """Training and held-out queries, with each class shared evenly between them."""
+    if len(trial.sample) < 2:
+        raise OptionError("tuning needs at least 2 queries: one to learn from and one to judge by")
+    order = np.argsort(trial.sample.labels, kind="stable")
+    training, held_out = (replace(trial, sample=trial.sample.take(order[half::2])) for half in (0, 1))
+    return training, held_out
+
+
+def tune(trial: Trial, label: str, stored: Metric, options: TuneOptions, version: int) -> Tuning:
+    start = stored.changed(options.distance, options.weights)
+    dropped = {name.lower() for name in options.weights or {} if not start.weights[name.lower()]}
+    free = [part for part in start.parts if part not in dropped]
+    training, held_out = split(trial)
+    with trial.monitor.stage("Tuning", options.iterations + 1) as advance:
+        fitness = Fitness(training, start, free, options.top)
+
+        def score(positions: Floats) -> Floats:
+            advance(1)
+            return fitness(_as_weights(positions))
+
+        initial = np.array([start.weights[part] for part in free])
+        flight = maximise(
+            score,
+            initial / initial.max(),
+            particles=options.particles,
+            iterations=options.iterations,
+            runs=options.runs,
+            seed=options.seed,
+        )
+    finals, training_before = flight.history[:, -1], float(fitness(initial[None])[0])
+    tuned = start
+    if finals.max() > training_before:
+        tuned = start.changed(weights=dict(zip(free, _as_weights(flight.best)[finals.argmax()], strict=True)))
+    before = held_out.precision(start, options.top)
+    return Tuning(
+        weights=dict(tuned.weights),
+        distance=tuned.distance,
+        before=before,
+        after=held_out.precision(tuned, options.top),
+        stored=before if stored == start else held_out.precision(stored, options.top),
+        held_out_queries=len(held_out.sample),
+        training_before=training_before,
+        training_after=max(training_before, float(finals.max())),
+        training_queries=len(training.sample),
+        top=options.top,
+        label=label,
+        spread={
+            "best": float(finals.max()),
+            "worst": float(finals.min()),
+            "mean": float(finals.mean()),
+            "std": float(finals.std()),
+        },
+        history=flight.history.tolist(),
+        applied=False,
+        version=version,
+    )
+
+
+def check_current(root: Location, record: Record) -> Record:
+    """Weights are published only on top of the version that they were judged on."""
+    current = versions.open_record(root)
+    if current.version != record.version:
+        raise NotPublishedError(
+            f"weights tuned on version {record.version} of {root} cannot be applied, since version "
+            f"{current.version} is current; tune that one"
+        )
+    return current
+
+
+def apply(tuning: Tuning, root: Location, record: Record) -> Tuning:
+    """Publish the weights, unless they are the stored ones or did worse on the held-out queries."""
+    is_new = (tuning.distance, tuning.weights) != (record.distance, record.weights)
+    if not is_new or tuning.after < max(tuning.before, tuning.stored):
+        return tuning
+    changes = {"distance": tuning.distance, "weights": tuning.weights}
+    published = versions.publish_after(root, check_current(root, record), "tune", **changes)
+    return replace(tuning, applied=True, version=published.version)
+
+
+def _as_weights(positions: Floats) -> Floats:
+    """Only ratios matter. Scored as they will be reported: with a mean of 1, to four decimals."""
+    return (positions / positions.mean(axis=1, keepdims=True).clip(min=1e-300)).round(4)
+
+
+class Fitness:
+    """Mean precision at L for any weights of the free parts, scored in parallel on Dask."""
+
+    def __init__(self, trial: Trial, metric: Metric, free: Collection[str], top: int) -> None:
+        check_size(len(trial.sample), min(top, trial.candidates))
+        self._terms = metric.changed(weights={part: int(part in free) for part in metric.parts}).terms()
+        self._top, self._results = top, top * len(trial.sample)
+        self._found = execution.persist(_contenders(trial, self._terms, top))
+        self._shares = -(-execution.thread_count() // len(self._found))
+
+    def __call__(self, weights: Floats) -> Floats:
+        """`(particles, free parts)` weights to their precisions. All-zero weights score -1."""
+        scaled = weights.astype(np.float32) * self._terms.weights
+        shares = np.array_split(scaled, min(self._shares, len(scaled)))
+        tasks = [
+            execution.task(
+                contenders.relevant_ranked, found, weights=share, kind=self._terms.kind, top=self._top
+            )
+            for found in self._found
+            for share in shares
+        ]
+        relevant = np.concatenate(execution.run(tasks)).reshape(len(self._found), -1).sum(axis=0)
+        return np.where(weights.any(axis=1), relevant / self._results, -1)
+
+
+def _contenders(trial: Trial, terms: Terms, top: int) -> list[Delayed]:
+    """One `Contenders` for each batch of queries."""
+    found = []
+    for batch in query_batches(len(trial.sample), len(trial.blocks)):
+        queries = {"sample": trial.sample.take(batch), "own_rows": trial.own_rows[batch]}
+        leaves = [
+            execution.task(_block_contenders, block, **queries, terms=terms, top=top)
+            for block in trial.blocks
+        ]
+        found += execution.tree_reduce(contenders.merge, leaves, top=top)
+    return found
+
+
+def _block_contenders(
+    block: Block, sample: Sample, own_rows: NDArray[np.int64], terms: Terms, top: int
+) -> Contenders:
+    names, classes = np.unique(sample.labels, return_inverse=True)
+    labels = block.items["label"].take(block.members)
+    member_classes = pc.index_in(labels, pa.array(names)).fill_null(-1).to_numpy()
+    numbers, queries, found = block.start + block.members.astype(np.int64), as_queries(sample.rows), []
+    for query, own_row in enumerate(own_rows):
+        others = numbers != own_row
+        sums = contenders.part_sums(block.rows, block.members[others], queries, query, terms)
+        found.append(
+            contenders.of_query(sums, (2 * numbers + (member_classes == classes[query]))[others], top)
+        )
+    return contenders.collect(found)
