@@ -117,6 +117,8 @@ class Location:
         return replace(self, path=path.rpartition("/")[0] or "/")
 
     def read(self, start: int | None = None, stop: int | None = None) -> bytes:
+        if self.is_local and start is None:  # fsspec's extra system calls are 5% of indexing.
+            return self.attempt("read", lambda: _read_local(self.path))
         # Unless told otherwise, s3fs asks for the size first, to read in parallel.
         options = {"max_concurrency": 1} if self.is_s3 else {}
         return self.attempt("read", lambda: self.fs.cat_file(self.path, start=start, end=stop, **options))
@@ -217,6 +219,11 @@ class Location:
                     file.flush()
                     os.fsync(file.fileno())
             publish(temporary, self.path)
+
+
+def _read_local(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.read()
 
 
 def _is_transient(error: BaseException) -> bool:

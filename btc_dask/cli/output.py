@@ -162,4 +162,5 @@ def print_verification(result: Any) -> None:
 
 def stream_facts(result: Any) -> str:
     blocks = f"{result.block_size}x{result.block_size} blocks"
-    return f"{result.width}x{result.height}, {result.encoder} in {blocks}: {result.bits_per_pixel:.3f} bits per pixel"
+    rate = f"{result.bits_per_pixel:.3f} bits per pixel"
+    return f"{result.width}x{result.height}, {result.encoder} in {blocks}: {rate}"

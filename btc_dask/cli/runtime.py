@@ -32,9 +32,6 @@ class Runtime(Monitor):
         from distributed import Client, LocalCluster
 
         self._may_start_cluster = False
-        # The nanny's default has malloc hand every image's buffers back to the system, at great cost.
-        trim = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**27}
-        self._stack.enter_context(dask.config.set(trim))
         cluster = LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
@@ -43,7 +40,7 @@ class Runtime(Monitor):
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.CRITICAL,
-            env={"MALLOC_MMAP_THRESHOLD_": str(2**25), "PYTHONWARNINGS": "ignore"},
+            env={"PYTHONWARNINGS": "ignore"},
         )
         self._stack.enter_context(Client(self._stack.enter_context(cluster)))
 

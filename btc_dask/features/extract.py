@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from btc_dask.codec import npz
-from btc_dask.codec.stream import Stream, encode, to_words
+from btc_dask.codec.stream import Stream, encode
 from btc_dask.errors import BadIndexError, ImageError
-from btc_dask.features import vq
 from btc_dask.features.codebooks import Codebooks
 from btc_dask.features.companding import compand
+from btc_dask.features.histograms import Histograms
 from btc_dask.features.recipe import Recipe
 from btc_dask.images.prepare import ImageData, prepare
 from btc_dask.images.resize import working_size
@@ -36,30 +36,14 @@ def stream_of(image: ImageData, recipe: Recipe) -> Stream:
 
 
 class Extractor:
-    """A recipe and its codebooks, with the look-up tables that make them quick."""
+    """A recipe and its codebooks."""
 
     def __init__(self, recipe: Recipe, codebooks: Codebooks) -> None:
-        self.recipe = recipe
-        # Copies, because Numba compiles again for read-only arrays.
-        self._colors = [codebooks.parts[part].copy() for part in ("chf_min", "chf_max")]
-        self._memos = [np.zeros(2**24, np.uint8) for _ in self._colors]
-        bitmaps = codebooks.parts["bhf"].reshape(-1, recipe.block_size, recipe.block_size)
-        self._patterns = np.ascontiguousarray(_packed(to_words(bitmaps)).T)
-        if recipe.block_size == 4:
-            self._cells = vq.nearest_pattern(np.arange(2**16, dtype=np.uint64)[:, None], self._patterns)
+        self._recipe, self._histograms = recipe, Histograms(codebooks, recipe.block_size)
 
     def __call__(self, image: ImageData) -> NDArray[np.uint8]:
-        """The three histograms, one byte a bin."""
-        stream = stream_of(image, self.recipe)
-        low = vq.count_colors(stream.colors[0], self._colors[0], self._memos[0])
-        high = vq.count_colors(stream.colors[1], self._colors[1], self._memos[1])
-        return compand(np.concatenate([low, high, self._count_patterns(stream)]) / stream.blocks)
-
-    def _count_patterns(self, stream: Stream) -> NDArray[np.integer]:
-        if self.recipe.block_size == 4:
-            return vq.count_cells(stream.words[0], self._cells, self.recipe.patterns)
-        words = vq.nearest_pattern(_packed(stream.words), self._patterns)
-        return np.bincount(words, minlength=self.recipe.patterns)
+        """The feature row, one byte a bin."""
+        return compand(self._histograms(stream_of(image, self._recipe)))
 
     @cached_property
     def canary(self) -> str:
@@ -67,12 +51,6 @@ class Extractor:
         y, x = np.mgrid[:131, :419]
         picture = np.stack([x + y, x * y // 23, (x // 7 ^ y // 5) * 9], axis=-1).astype(np.uint8)
         return hashlib.sha256(self(picture).tobytes()).hexdigest()[:16]
-
-
-def _packed(words: NDArray[np.uint16]) -> NDArray[np.uint64]:
-    """`(cells, count)` bitmap words as `(count, length)` 64-bit ones."""
-    rows = np.ascontiguousarray(words.T)
-    return rows.astype(np.uint64) if len(words) == 1 else rows.view(np.uint64)
 
 
 @lru_cache(maxsize=2)

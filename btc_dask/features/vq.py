@@ -63,34 +63,31 @@ def nearest_pattern(bitmaps: NDArray[np.uint64], codebook: NDArray[np.uint64]) -
 
 
 @kernel
-def count_colors(colors: NDArray[np.uint32], codebook: Vectors, memo: NDArray[np.uint8]) -> Indices:
-    """How many packed colours fall to each codeword.
+def nearest_color(colors: NDArray[np.uint32], codebook: Vectors, memo: NDArray[np.uint8]) -> Indices:
+    """`nearest` for packed colours, remembering every answer.
 
     `memo` has an entry for each of the 2**24 colours: its codeword plus one, or 0 until it is first
     met. Threads may share it, as they can only write equal values. (A 256th codeword wraps to 0,
     and is looked for each time.)
     """
-    counts = np.zeros(len(codebook) + 1, np.int32)
-    unseen = np.empty(len(colors), np.uint32)
-    for color in colors:
-        entry = memo[color]
-        if not entry:
-            unseen[counts[0]] = color
-        counts[entry] += 1
-    vectors = np.empty((counts[0], 3), np.uint8)
-    for index in range(counts[0]):
+    places = np.empty(len(colors), np.uint32)
+    for index in range(len(colors)):
+        # A 4x4x4 cube of colours shares a cache line, so one photo touches few.
+        color = colors[index]
+        cube = color & 0xFC0000 | (color & 0xFC00) << 2 | (color & 0xFC) << 4
+        places[index] = cube | (color & 0x30000) >> 12 | (color & 0x300) >> 6 | color & 3
+    found = np.empty(len(colors), np.int32)
+    for index in range(len(colors)):
+        found[index] = memo[places[index]] - 1
+    unseen, count = np.empty(len(colors), np.uint32), 0
+    for index in range(len(colors)):
+        if found[index] < 0:
+            unseen[count] = index
+            count += 1
+    vectors = np.empty((count, 3), np.uint8)
+    for row in range(count):
         for channel in range(3):
-            vectors[index, channel] = unseen[index] >> 8 * channel
-    for index, word in enumerate(nearest(vectors, codebook)):
-        memo[unseen[index]] = word + 1
-        counts[word + 1] += 1
-    return counts[1:]
-
-
-@kernel
-def count_cells(cells: NDArray[np.uint16], table: Indices, words: int) -> Indices:
-    """How many 4x4 bitmaps fall to each codeword, given the codeword of all 65,536."""
-    counts = np.zeros(words, np.int32)
-    for cell in cells:
-        counts[np.uint8(table[cell])] += 1
-    return counts
+            vectors[row, channel] = colors[unseen[row]] >> 8 * channel
+    for row, word in enumerate(nearest(vectors, codebook)):
+        found[unseen[row]], memo[places[unseen[row]]] = word, word + 1
+    return found

@@ -12,6 +12,7 @@ import dask.bag
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import xxhash
 from numpy.typing import NDArray
 
 from btc_dask import execution
@@ -148,7 +149,7 @@ def _outcomes(entries: pa.Table, job: Extraction) -> pa.Table:
             raise content
         if kind == Kind.UNSURE and not format_of(content):
             return {}
-        digest = hashlib.sha256(content).digest()[: DIGEST.byte_width]
+        digest = xxhash.xxh3_128_digest(content)
         if (
             len(rows)
             and (at := digests.searchsorted(digest)) < len(rows)

@@ -11,6 +11,7 @@ from dask.delayed import Delayed
 from numpy.typing import NDArray
 
 from btc_dask import execution
+from btc_dask.allocator import reuse_buffers
 from btc_dask.features.distances import Rows, aligned
 from btc_dask.store.snapshot import Chunk
 
@@ -65,6 +66,7 @@ def _blocks(groups: Sequence[Sequence[Chunk]], parts: Mapping[str, slice], colum
 
 
 def _read_block(chunks: Sequence[Chunk], parts: Mapping[str, slice], columns: Sequence[str]) -> Block:
+    reuse_buffers()
     start, stop = chunks[0].span.start, chunks[-1].span.stop
     if len(chunks) == 1:
         rows = chunks[0].read_features()

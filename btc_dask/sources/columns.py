@@ -122,7 +122,7 @@ def _decide(
         return ColumnType("text")
     if odd > fitting and not forced:
         raise SourceError(
-            f'"{name}" is stored as {settled}, but {odd:,} of its {found.cells:,} cells are now text{example}; '
+            f'"{name}" is stored as {settled}, but {odd:,} of {found.cells:,} cells are text{example}; '
             f"correct the table, or accept that with {way_out}text"
         )
     if found.ambiguous and found.with_point == found.with_comma:
