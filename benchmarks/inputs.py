@@ -1,5 +1,7 @@
 """Large inputs, made from the 1,000 Corel photos."""
 
+import os
+import shutil
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -21,26 +23,31 @@ from btc_dask.store.snapshot import write_part
 
 def photos(data: Path, work: Path, count: int) -> Path:
     """A folder of distinct JPEGs: the photos shifted and tinted, at their own size and quality."""
-    folder = work / f"photos-{count}"
-    if not (folder / ".done").exists():
+    folder, pool = work / f"photos-{count}", work / "thousands"
+    copies = [pool / f"{copy:04d}" for copy in range(count // 1000)]
+    if missing := [copy for copy in copies if not (copy / ".done").exists()]:
         originals = sorted((data / "corel1k").glob("*/*.jpg"))
-        with ProcessPoolExecutor(CORES) as pool:
-            list(pool.map(partial(_vary, folder=folder, count=count), originals, range(len(originals))))
-        (folder / ".done").touch()
+        with ProcessPoolExecutor(CORES) as workers:
+            list(workers.map(partial(_vary, copies=missing), originals, range(len(originals))))
+        for copy in missing:
+            (copy / ".done").touch()
+    for copy in copies:  # Hard links, so that sets of several sizes share their files.
+        if not (folder / copy.name).exists():
+            shutil.copytree(copy, folder / copy.name, copy_function=os.link, ignore=lambda *_: [".done"])
     return folder
 
 
-def _vary(original: Path, number: int, folder: Path, count: int) -> None:
-    random = np.random.default_rng(number)
+def _vary(original: Path, number: int, copies: list[Path]) -> None:
     with Image.open(original) as photo:
         quality = {"qtables": photo.quantization, "subsampling": JpegImagePlugin.get_sampling(photo)}
-        for copy in range(count // 1000):
+        for folder in copies:
+            copy = int(folder.name)
             # Whole macroblocks, so that the copy is about as hard to decode as the original.
             shifted = ImageChops.offset(photo, 16 * (copy % 16), 16 * (copy // 16 % 16))
-            tints = np.clip(np.arange(256) + random.integers(-20, 21, (3, 1)), 0, 255)
-            target = folder / f"{copy:04d}" / f"{original.parent.name}-{original.name}"
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shifted.point(tints.ravel().tolist()).save(target, **quality)
+            tints = np.arange(256) + np.random.default_rng([number, copy]).integers(-20, 21, (3, 1))
+            folder.mkdir(parents=True, exist_ok=True)
+            tinted = shifted.point(tints.clip(0, 255).ravel().tolist())
+            tinted.save(folder / f"{original.parent.name}-{original.name}", **quality)
 
 
 def large_index(data: Path, work: Path, rows: int, *, noise: bool = False) -> Path:

@@ -44,7 +44,8 @@ def main() -> None:
         l2 = faiss_ms(matrix, faiss.METRIC_L2, list(matrix[:20]))
         canberra = faiss_ms(matrix, faiss.METRIC_Canberra, list(matrix[:3]))
         report(
-            f"{len(index):,} {'random' if noise else 'photo-like'} rows; FAISS L2 {l2:.0f} ms, Canberra {canberra:.0f} ms",
+            f"{len(index):,} {'random' if noise else 'photo-like'} rows; "
+            f"FAISS L2 {l2:.0f} ms, Canberra {canberra:.0f} ms",
             [
                 {
                     "case": case,

@@ -271,6 +271,25 @@ def _quotient(builder: Any, _: bool, *pair: Any) -> Any:
     return builder.fptosi(builder.fdiv(*floats), _INTEGER_VECTOR)
 
 
+def bytewise_min(left: Vector, right: Vector) -> Vector:
+    """The smaller of each of a lane's four bytes: all the channels of a pixel at once."""
+    raise NotImplementedError("only kernels can call this")
+
+
+def bytewise_max(left: Vector, right: Vector) -> Vector:
+    raise NotImplementedError("only kernels can call this")
+
+
+def _bytewise(symbol: str) -> Callable[..., Any]:
+    def emit(builder: Any, _: bool, *pair: Any) -> Any:
+        left, right = (builder.bitcast(lanes, ir.VectorType(ir.IntType(8), 4 * LANES)) for lanes in pair)
+        return builder.bitcast(
+            builder.select(builder.icmp_unsigned(symbol, left, right), left, right), _INTEGER_VECTOR
+        )
+
+    return emit
+
+
 for _add in (operator.add, operator.iadd):
     _define(_add, _arithmetic("add", "fadd"))
 for _or in (operator.or_, operator.ior):
@@ -283,6 +302,8 @@ _define(operator.lshift, _arithmetic("shl"))
 _define(operator.rshift, _arithmetic("ashr"))
 _define(min, _extreme("<"))
 _define(max, _extreme(">"))
+_define(bytewise_min, _bytewise("<"))
+_define(bytewise_max, _bytewise(">"))
 _define(quotient, _quotient)
 _define(operator.lt, _comparison("<"), _MASK)
 _define(operator.ge, _comparison(">="), _MASK)

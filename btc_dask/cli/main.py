@@ -246,3 +246,7 @@ def main() -> None:
         _fail("interrupted", 1)
     except BtcDaskError as error:
         _fail(error, 2 if isinstance(error, OptionError) else 1)
+    except Exception as error:
+        if not type(error).__module__.startswith("distributed."):
+            raise  # A bug: the traceback is what a report needs.
+        _fail(f"the Dask cluster failed the job: {type(error).__name__}: {error}", 1)

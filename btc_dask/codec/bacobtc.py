@@ -2,7 +2,7 @@
 
 One ant per pixel keeps the bit with more pheromone, and pheromone is 1/MSE. While the two colours
 are fixed the MSE is a sum over pixels, so from any random start each ant ends on the nearer colour.
-That closed form is computed directly. A colony pass then lets each ant in turn choose again with
+That closed form is computed directly. A colony pass then lets each ant, in raster order, choose again with
 both colours re-estimated, which can only lower the MSE.
 """
 
@@ -29,7 +29,7 @@ def encode(pixels: Pixels, size: int, passes: int) -> Encoded:
             color = color_at(tile, pixel)
             store(bits, pixel * LANES, where(_error(high, color, 1) < _error(low, color, 1), 1, 0))
         if passes:
-            low, high = _colony(tile, bits, sums, passes)
+            low, high = _colony(tile, bits, sums, size, passes)
         tiles.put_colors(colors, first, low, high)
         tiles.put_bits(words, first, bits)
     return colors, words
@@ -64,12 +64,13 @@ def _block_error(high_sums: Color, count: Vector, sums: Color, area: int) -> Vec
 
 
 @inlined
-def _colony(tile: Tile, bits: Tile, sums: Color, passes: int) -> tuple[Color, Color]:
+def _colony(tile: Tile, bits: Tile, sums: Color, size: int, passes: int) -> tuple[Color, Color]:
     area = len(tile)
     high_sums, count = means.sums_at_one(tile, bits)
     error = _block_error(high_sums, count, sums, area)
     for _ in range(passes):
-        for pixel in range(area):
+        for ant in range(area):
+            pixel = tiles.place_of(ant // size, ant % size, size)
             color, bit = color_at(tile, pixel), load(bits, pixel * LANES)
             flip = 1 - 2 * bit
             flipped = _block_error(means.add(high_sums, color, flip), count + flip, sums, area)

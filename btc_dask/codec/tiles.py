@@ -51,6 +51,12 @@ def fill(tile: Tile, pixels: Pixels, size: int, first: int) -> None:
 
 
 @inlined
+def place_of(y: int, x: int, size: int) -> int:
+    """Where in a tile a block's pixel is."""
+    return 16 * (y // 4 * (size // 4) + x // 4) + 4 * (y % 4) + x % 4
+
+
+@inlined
 def channels(packed: Vector) -> Color:
     return packed & 255, (packed >> 8) & 255, (packed >> 16) & 255
 

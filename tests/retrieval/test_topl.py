@@ -1,0 +1,71 @@
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from btc_dask.features.distances import Metric, aligned, as_queries
+from btc_dask.features.recipe import DISTANCES
+from btc_dask.retrieval import contenders, topl
+from tests import oracles
+
+
+@st.composite
+def problems(draw):
+    """Any number of parts of any widths, with rows that repeat, so that ties are common."""
+    random = np.random.default_rng(draw(st.integers(0, 999)))
+    edges = np.cumsum([0, *draw(st.lists(st.sampled_from([4, 31, 32, 33, 64, 256]), min_size=1, max_size=4))])
+    parts = {f"part{at}": slice(int(edges[at]), int(edges[at + 1])) for at in range(len(edges) - 1)}
+    count = draw(st.integers(1, 700))
+    rows = random.integers(0, draw(st.sampled_from([2, 40, 256])), (count // 2 + 1, edges[-1]), np.uint8)
+    weights = dict(zip(parts, [*random.choice([0, 0.3, 1, 7], len(parts) - 1), 2.5], strict=True))
+    cuts = sorted(draw(st.sets(st.integers(0, count), max_size=6)) | {0, count})
+    metric = Metric(draw(st.sampled_from(DISTANCES)), parts, weights)
+    return rows[random.integers(len(rows), size=count)], metric, list(zip(cuts, cuts[1:], strict=False))
+
+
+def top_hits(rows, metric, chunks, top):
+    rows = aligned(rows, metric.parts)
+    queries, terms = as_queries(rows[:5]), metric.terms()
+    found = [
+        topl.scan(rows[a:b], a, np.arange(b - a, dtype=np.int32), queries, terms, top) for a, b in chunks
+    ]
+    return topl.merge(found, top)
+
+
+@settings(max_examples=80)
+@given(problems(), st.integers(1, 40))
+def test_top_l_equals_a_full_sort_for_any_chunking(problem, top):
+    rows, metric, chunks = problem
+    every, shares = top_hits(rows, metric, [(0, len(rows))], len(rows)), (rows / 255) ** 2
+    np.testing.assert_array_equal(top_hits(rows, metric, chunks, top), every[:, :top])
+    for query, hits in zip(shares, every, strict=False):
+        expected = oracles.distances(query, shares, metric.parts, metric.weights, metric.distance)
+        found, distances = topl.rows_of(hits), topl.distances_of(hits)
+        assert sorted(found) == list(range(len(rows)))
+        np.testing.assert_allclose(distances, expected[found], rtol=1e-5)
+        assert list(zip(distances, found, strict=True)) == sorted(zip(distances, found, strict=True))
+
+
+@settings(max_examples=60)
+@given(problems(), st.integers(1, 12))
+def test_contenders_hold_the_top_l_of_any_weights(problem, top):
+    rows, metric, chunks = problem
+    even, prepared = (
+        metric.changed(weights=dict.fromkeys(metric.parts, 1)).terms(),
+        aligned(rows, metric.parts),
+    )
+    queries, relevant = as_queries(prepared[:5]), np.arange(len(rows)) % 3 == 0
+
+    def of_chunk(members):
+        sums = (
+            contenders.part_sums(prepared, members, queries, query, even) for query in range(len(queries))
+        )
+        return contenders.collect(
+            [contenders.of_query(one, 2 * members.astype(int) + relevant[members], top) for one in sums]
+        )
+
+    found = contenders.merge(*(of_chunk(np.arange(a, b, dtype=np.int32)) for a, b in chunks), top=top)
+    expected = topl.rows_of(top_hits(rows, metric, chunks, top))
+    for (_, tags), wanted in zip(contenders.by_query(found), expected, strict=True):
+        assert set(wanted) <= set(tags // 2)
+    weights = np.array([list(metric.weights.values())], np.float32) * even.weights
+    assert contenders.relevant_ranked(found, weights, even.kind, top).tolist() == [relevant[expected].sum()]
