@@ -5,7 +5,7 @@ import os
 import posixpath
 import re
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -22,10 +22,10 @@ T = TypeVar("T")
 StrPath = str | os.PathLike[str]
 
 _ABSENT = (FileNotFoundError, IsADirectoryError, NotADirectoryError)
-_USER_INFO = re.compile(r"(?<=://)[^/@\s]*(:[^@\s]*)?@")
+_USER_INFO = re.compile(r"(?<=://)[^/?#\s]*@")
 _SECRET_PARAMETER = re.compile(
     r"(?i)([?&](?:x-amz-[\w-]+|x-goog-[\w-]+|awsaccesskeyid|expires|policy|key-pair-id"
-    r"|[\w-]*(?:signature|token|secret|password|api[_-]?key)|sig|key|auth))=[^&\s'\"]*"
+    r"|[\w-]*(?:signature|token|secret|password|api[_-]?key)|sig))=[^&\s'\"]*"
 )
 
 
@@ -68,7 +68,9 @@ class Location:
             given = {} if is_web else {"use_listings_cache": False, **options}
             fs, path = fsspec.url_to_fs(text, **given)
         except (ValueError, ImportError) as error:
-            raise OptionError(f"cannot use {redact(text)}: {error}") from None
+            raise OptionError(f"cannot use {redact(text)}: {redact(str(error))}") from None
+        except OSError as error:  # Some file systems connect at once.
+            raise StorageError(f"cannot reach {redact(text)}: {redact(str(error))}") from None
         return cls(fs, path if is_web else path.rstrip("/"), options)
 
     def __truediv__(self, name: str) -> Self:
@@ -174,11 +176,16 @@ class Location:
             for path in map(Path, paths):
                 self.attempt("delete", lambda path=path: path.unlink(missing_ok=True))  # type: ignore[misc]
             for folder, _, _ in os.walk(self.path, topdown=False):
-                with contextlib.suppress(OSError):
-                    os.rmdir(folder)
+                replace(self, path=folder).remove_if_empty()
         elif paths:
             with contextlib.suppress(FileNotFoundError):
                 self.attempt("delete", lambda: self.fs.rm(paths))
+
+    def remove_if_empty(self) -> None:
+        """Only a disk has empty folders."""
+        if self.is_local:
+            with contextlib.suppress(OSError):
+                os.rmdir(self.path)
 
     def attempt(self, verb: str, operation: Callable[[], T]) -> T:
         """Run an operation on this location under the class's rules for failure."""
@@ -209,16 +216,24 @@ class Location:
         try:
             return self.attempt("write", operation)
         except FileNotFoundError:
-            raise StorageError(f"cannot write {self}: its bucket or folder does not exist") from None
+            raise StorageError(f"cannot write {self}: its bucket does not exist") from None
 
     def _write_local(self, data: bytes, publish: Callable[[Path, str], None], durable: bool) -> None:
-        with _temporary_beside(Path(self.path)) as temporary:
+        path = Path(self.path)
+        temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")  # Parquet readers pass over dot files.
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
             with temporary.open("wb") as file:
                 file.write(data)
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())
             publish(temporary, self.path)
+        except _ABSENT as error:  # Worth another try: some job's clean-up may have taken an empty folder.
+            raise OSError(f"{error.strerror}: {error.filename}") from None
+        finally:
+            with contextlib.suppress(OSError):
+                temporary.unlink()
 
 
 def _read_local(path: str) -> bytes:
@@ -229,13 +244,3 @@ def _read_local(path: str) -> bytes:
 def _is_transient(error: BaseException) -> bool:
     permanent = isinstance(error, (*_ABSENT, BtcDaskError, MemoryError, TypeError, ValueError))
     return isinstance(error, Exception) and not permanent and type(error).__name__ != "NoCredentialsError"
-
-
-@contextlib.contextmanager
-def _temporary_beside(path: Path) -> Iterator[Path]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")  # Parquet readers pass over dot files.
-    try:
-        yield temporary
-    finally:
-        temporary.unlink(missing_ok=True)

@@ -1,6 +1,7 @@
 """The indexing job from end to end."""
 
 import logging
+import os
 import time
 from collections import Counter
 from collections.abc import Mapping
@@ -79,7 +80,7 @@ def build(source: Location, root: Location, options: Mapping[str, Any], monitor:
         )
     last = base.snapshot if base else None
     choice = choose_features(root, last, given, run)
-    space = Workspace.start(root, base)
+    space, is_new = Workspace.start(root, base), root.is_local and not os.path.lexists(root.path)
     job = _Job(
         Source.at(source, choose_source_options(last, given)), choice, run, base, space, monitor, started
     )
@@ -93,6 +94,8 @@ def build(source: Location, root: Location, options: Mapping[str, Any], monitor:
         raise
     finally:
         job.leave()
+        if is_new:
+            root.remove_if_empty()
 
 
 @dataclass
@@ -137,8 +140,10 @@ class _Job:
 
     def leave(self) -> None:
         """Staged codebooks and shards stay, for the next run to resume from."""
-        if not self.may_be_published:
-            clean(self.space, [self.space.scratch, self.space.snapshot])
+        space = self.space
+        clean(space, [space.scratch] if self.may_be_published else [space.scratch, space.snapshot])
+        for folder in (space.staging, "staging", "snapshots"):
+            (space.root / folder).remove_if_empty()
 
     def _readable_last(self) -> Snapshot | None:
         """`--retrain` needs nothing from the last version, so it also mends a damaged one."""

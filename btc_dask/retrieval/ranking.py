@@ -51,9 +51,10 @@ def query_batches(queries: int, blocks: int) -> list[slice]:
 def rank(blocks: Sequence[Delayed], queries: Rows, metric: Metric, top: int, monitor: Monitor) -> Ranking:
     """The `top` nearest members of the blocks for each aligned query row."""
     terms = metric.terms()
+    batched = [_shipped(queries[batch]) for batch in query_batches(len(queries), len(blocks))]
     scans = [
-        [execution.task(_scan_block, block, queries=queries[batch], terms=terms, top=top) for block in blocks]
-        for batch in query_batches(len(queries), len(blocks))
+        [execution.task(_scan_block, block, rows, terms=terms, top=top) for block in blocks]
+        for rows in batched
     ]
     trees = [execution.tree_reduce(_merge, leaves, _MERGED_BY_THE_CALLER, top=top) for leaves in scans]
     tasks, leaves = ([one for group in groups for one in group] for groups in (trees, scans))
@@ -68,6 +69,11 @@ def without_own_rows(ranking: Ranking, own_rows: NDArray[np.int64], top: int) ->
     """Which hits are among the first `top` once each query's own row (-1: none) is left out."""
     others = topl.rows_of(ranking.hits) != own_rows[:, None]
     return others & (others.cumsum(axis=1) <= top)
+
+
+def _shipped(queries: Rows) -> Rows | Delayed:
+    """A few queries ride in every task, which saves a hop. Many are sent to each worker once."""
+    return queries if len(queries) <= 16 else execution.constant(queries)
 
 
 def _scan_block(block: Block, queries: Rows, terms: Terms, top: int) -> Ranking:

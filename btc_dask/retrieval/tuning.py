@@ -165,10 +165,9 @@ def _contenders(trial: Trial, terms: Terms, top: int) -> list[Delayed]:
     """One `Contenders` for each batch of queries."""
     found = []
     for batch in query_batches(len(trial.sample), len(trial.blocks)):
-        queries = {"sample": trial.sample.take(batch), "own_rows": trial.own_rows[batch]}
+        queries = [execution.constant(one) for one in (trial.sample.take(batch), trial.own_rows[batch])]
         leaves = [
-            execution.task(_block_contenders, block, **queries, terms=terms, top=top)
-            for block in trial.blocks
+            execution.task(_block_contenders, block, *queries, terms=terms, top=top) for block in trial.blocks
         ]
         found += execution.tree_reduce(contenders.merge, leaves, top=top)
     return found

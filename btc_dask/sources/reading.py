@@ -4,7 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain, groupby
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -125,17 +125,18 @@ def _unchanged_size(location: Location, group: Sequence[Entry]) -> int:
 
 
 def _gunzip(location: Location, group: Sequence[Entry]) -> Iterator[Content]:
-    def read(entry: Entry) -> bytes:
-        check_file_size(entry.length)
+    @lru_cache(maxsize=1)  # Hard links share their bytes, and going back would start the stream over.
+    def read(offset: int, length: int) -> bytes:
+        check_file_size(length)
         try:
-            file.seek(entry.offset)
-            return file.read(entry.length)
+            file.seek(offset)
+            return file.read(length)
         except archives.BROKEN as error:
             raise ImageError(f"the archive is broken: {error}") from None
 
     with open_file(location, _unchanged_size(location, group)) as raw:
         file = archives.unwrapped(raw, Kind.GZIP)
-        yield from (attempt(partial(read, entry)) for entry in group)
+        yield from (attempt(partial(read, entry.offset, entry.length)) for entry in group)
 
 
 def _spans(location: Location, group: Sequence[Entry]) -> Iterator[_Request]:

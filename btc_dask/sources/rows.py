@@ -104,7 +104,7 @@ def locate(table: pa.Table, root: Location) -> pa.Table:
     """Give a size and a fingerprint to the entries that have none, and a failure to dead paths."""
     unknown = pc.and_(table["_fingerprint"].is_null(), table["_reason"].is_null())
     asked = table.filter(unknown)
-    found = _describe(root, asked["_file"].to_pylist())
+    found = _describe(root, pc.coalesce(asked["_secret"], asked["_file"]).to_pylist())
     learned = {
         "_size": [file and (file.size or None) for file in found],
         "_fingerprint": [file and file.fingerprint for file in found],

@@ -213,7 +213,7 @@ def test_storage_that_keeps_refusing_fails_the_job(s3, proxy, monkeypatch, fault
     monkeypatch.setattr(type(s3.fs), "retries", 1)
     with (
         dask.config.set({"btc_dask.retry_seconds": 0.5}),
-        pytest.raises(StorageError, match="cannot (read|list) s3://"),
+        pytest.raises(StorageError, match=r"cannot (read|list) s3://"),
     ):
         s3.put({"new.jpg": photo(50)}).build(**proxy.options)
     assert sum(proxy.fault(request) is not None for request in proxy.requests) > 3

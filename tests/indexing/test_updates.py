@@ -38,6 +38,11 @@ def test_only_new_content_is_decoded(place, small_chunks, decoded):
     assert (place.build().published, place.files(), len(decoded)) == (False, before, 2)
 
 
+def test_a_dry_run_on_a_new_index_leaves_nothing(disk):
+    plan = disk.put(shop(6)).build(dry_run=True)
+    assert (plan.added, plan.version, os.path.exists(disk.index)) == (6, 0, False)
+
+
 def test_a_rename_is_known_by_content_not_by_size_and_date(disk):
     first, second = photo(1).ljust(3000), photo(2).ljust(3000)
     disk.put(shop(3) | {"a.jpg": first})

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -19,7 +21,7 @@ def problems(draw):
     weights = dict(zip(parts, [*random.choice([0, 0.3, 1, 7], len(parts) - 1), 2.5], strict=True))
     cuts = sorted(draw(st.sets(st.integers(0, count), max_size=6)) | {0, count})
     metric = Metric(draw(st.sampled_from(DISTANCES)), parts, weights)
-    return rows[random.integers(len(rows), size=count)], metric, list(zip(cuts, cuts[1:], strict=False))
+    return rows[random.integers(len(rows), size=count)], metric, list(pairwise(cuts))
 
 
 def top_hits(rows, metric, chunks, top):
