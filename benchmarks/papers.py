@@ -73,7 +73,11 @@ def lbp_precision(folder: Path, top: int) -> str:
     )
     rows = np.array([np.bincount(one.astype(int).ravel(), minlength=59) / one.size for one in codes])
     labels = np.array([path.parent.name for path in paths])
-    found = [np.argsort((np.abs(rows - row) / (rows + row + EPSILON)).sum(axis=1))[:top] for row in rows]
+    return canberra_precision(rows, labels, top, EPSILON)
+
+
+def canberra_precision(rows: np.ndarray, labels: np.ndarray, top: int, epsilon: float) -> str:
+    found = [np.argsort((np.abs(rows - row) / (rows + row + epsilon)).sum(axis=1))[:top] for row in rows]
     return f"{(labels[np.array(found)] == labels[:, None]).mean():.3f}"
 
 
@@ -135,6 +139,32 @@ def codebooks(lab: Lab) -> None:
     report("Codebook sizes, the same for all three parts (published)", rows)
 
 
+def misses(lab: Lab) -> None:
+    """What moves the two figures that fall short of the paper's."""
+    lent = {"codebooks": lab.path("corel1k", colors=128, patterns=128)}
+    cases = {
+        "corel1k 4x4": ("corel1k", {}),
+        "corel1k 32x32": ("corel1k", {"block_size": 32}),
+        "corel1k 32x32, 16 patterns": ("corel1k", {"block_size": 32, "patterns": 16}),
+        "vistex640, Corel's 128 words": ("vistex640", lent),
+    }
+    rows = []
+    for case, (name, options) in cases.items():
+        index = btc_dask.open_index(lab.path(name, **options))
+        features, labels = index.features.compute(), index.items.compute()["folder"].to_numpy()
+        by_epsilon = {
+            f"ε={one}": canberra_precision(features, labels, TOP[name], one)
+            for one in (1e-9, 0.001, 0.01, 0.05)
+        }
+        rows.append({"case": case, **by_epsilon})
+    report("Precision by Canberra's ε, which the papers leave open", rows)
+    vistex = btc_dask.open_index(lab.path("vistex640", **lent))
+    recalls = {f"L={top}": vistex.evaluate("folder", top, include_query=True) for top in (16, 20, 25)}
+    report("VisTex-640's ARR by L", [{top: f"{result.recall:.3f}" for top, result in recalls.items()}])
+    worst = sorted(recalls["L=16"].classes, key=lambda one: one["recall"])[:8]
+    report("Its worst classes", [{"label": one["label"], "recall": one["recall"]} for one in worst])
+
+
 def swarm(lab: Lab) -> None:
     rows = []
     batik = {"recipe": "odbtc", "colors": 16, "patterns": 16}
@@ -178,7 +208,7 @@ def quality(lab: Lab) -> None:
 def main() -> None:
     options = parser(__doc__).parse_args()
     lab = Lab(options.data, options.work)
-    for experiment in (encoders, rankings, codebooks, swarm, quality):
+    for experiment in (encoders, rankings, codebooks, misses, swarm, quality):
         experiment(lab)
 
 
