@@ -128,6 +128,14 @@ class Location:
     def info(self) -> dict[str, Any]:
         return self.attempt("read", lambda: self.fs.info(self.path))
 
+    def exists(self) -> bool:
+        """Ask this before `names` at the top of an index: s3fs lists a missing folder's whole parent."""
+        try:
+            self.info()
+        except FileNotFoundError:
+            return False
+        return True
+
     def names(self) -> list[str]:
         """What this folder holds directly; nothing if it is absent. A file holds its own name."""
         try:

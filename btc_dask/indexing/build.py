@@ -1,7 +1,6 @@
 """The indexing job from end to end."""
 
 import logging
-import os
 import time
 from collections import Counter
 from collections.abc import Mapping
@@ -80,7 +79,7 @@ def build(source: Location, root: Location, options: Mapping[str, Any], monitor:
         )
     last = base.snapshot if base else None
     choice = choose_features(root, last, given, run)
-    space, is_new = Workspace.start(root, base), root.is_local and not os.path.lexists(root.path)
+    space, is_new = Workspace.start(root, base), root.is_local and not root.exists()
     job = _Job(
         Source.at(source, choose_source_options(last, given)), choice, run, base, space, monitor, started
     )
@@ -115,7 +114,7 @@ class _Job:
         space, monitor, last = self.space, self.monitor, self._readable_last()
         listing = self._list(last)
         types, self.warnings = decide_types(
-            listing.evidence, last.columns if last else {}, self.source.options.column_types or {}
+            listing.evidence, last.columns if last else {}, self.source.options
         )
         for warning in self.warnings:
             _log.warning("%s", warning)

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import IO, NamedTuple
 
-import msgspec
 import pyarrow as pa
 
 from btc_dask.errors import ImageError
@@ -65,7 +64,7 @@ def _fields(suffix: str, data: bytes) -> dict[str, str | None]:
     if suffix == "json":
         try:
             return json_cells(text)
-        except msgspec.MsgspecError:
+        except ValueError:
             pass  # It is kept as text, in a column named "json".
     return {suffix: text.strip() or None}
 

@@ -13,20 +13,26 @@ import pyarrow.compute as pc
 
 from btc_dask.errors import OptionError, SourceError, choices_hint
 from btc_dask.sources.entries import UNTYPED, column_name, metadata_of, with_column
-from btc_dask.sources.settings import COLUMN_TYPES
+from btc_dask.sources.settings import COLUMN_TYPES, SourceOptions
 
 _MISSING = r"^(?i:n/?a|#n/a|nan|null|none|-)$"
 _BOOLEAN = r"^(?i:true|false)$"
 _LEADING_ZERO = r"^0\d+$"
+_SPACERS = " \u00a0\u202f'\u2019"  # They group thousands under either decimal mark.
+_SIGN = "[-\u2212]?"
 
 
-def _number(point: str, comma: str) -> str:
-    whole = rf"(0|[1-9]\d{{0,14}}|[1-9]\d{{0,2}}({comma}\d{{3}}){{1,4}})"
-    return rf"^-?({whole}({point}\d+)?|{point}\d+)([eE][+-]?\d{{1,2}})?$"
+def _whole(grouping: str) -> str:
+    # Longer ones are codes, and a float could not hold them.
+    return rf"(0|[1-9]\d{{0,14}}|[1-9]\d{{0,2}}([{grouping}{_SPACERS}]\d{{3}}){{1,4}})"
 
 
-_INTEGER = r"^-?(0|[1-9]\d{0,14})$"  # Longer ones are codes, and a float could not hold them.
-_WITH_POINT, _WITH_COMMA = _number(r"\.", ","), _number(",", r"\.")
+_MARKS = {"point": (".", ","), "comma": (",", ".")}  # For decimals, and for thousands.
+_INTEGER = {mark: f"^{_SIGN}{_whole(grouping)}$" for mark, (_, grouping) in _MARKS.items()}
+_NUMBER = {
+    mark: rf"^{_SIGN}({_whole(grouping)}([{decimal}]\d+)?|[{decimal}]\d+)([eE][+-]?\d{{1,2}})?$"
+    for mark, (decimal, grouping) in _MARKS.items()
+}
 
 
 @dataclass(frozen=True)
@@ -34,12 +40,14 @@ class Evidence:
     """How many of a column's cells, of those that are not empty, read as each type."""
 
     cells: int = 0
-    integers: int = 0
-    with_point: int = 0
-    with_comma: int = 0
     booleans: int = 0
     leading_zeros: int = 0
-    #: The lowest cell that is no number, and the lowest with a comma that reads both ways.
+    #: With a decimal point, and then with a decimal comma.
+    point_integers: int = 0
+    point_numbers: int = 0
+    comma_integers: int = 0
+    comma_numbers: int = 0
+    #: The lowest cell that is no number, and the lowest that the two marks read differently.
     odd: str = ""
     ambiguous: str = ""
 
@@ -48,11 +56,21 @@ class Evidence:
         sums: list[Any] = [a + b if isinstance(a, int) else min(a or b, b or a) for a, b in pairs]
         return type(self)(*sums)
 
+    @property
+    def mark(self) -> str | None:
+        """The decimal mark, if this is a column of numbers that shows it."""
+        if (
+            self.point_numbers == self.comma_numbers
+            or 2 * max(self.point_numbers, self.comma_numbers) <= self.cells
+        ):
+            return None
+        return "point" if self.point_numbers > self.comma_numbers else "comma"
+
 
 @dataclass(frozen=True)
 class ColumnType:
     name: str  # One of COLUMN_TYPES, or "empty" while there is nothing to go by.
-    decimal_comma: bool = False
+    mark: str = "point"
     #: Some cells do not fit. They become null, and their text is kept in `<column>_text`.
     has_odd_cells: bool = False
 
@@ -71,19 +89,30 @@ def _evidence(column: pa.ChunkedArray, decimal_commas: bool) -> Evidence:
     distinct = column.drop_null().value_counts()
     distinct = distinct.filter(pc.invert(pc.match_substring_regex(distinct.field("values"), _MISSING)))
     values, counts = distinct.field("values"), distinct.field("counts").to_numpy()
-    patterns = (_INTEGER, _WITH_POINT, _WITH_COMMA if decimal_commas else _INTEGER, _BOOLEAN, _LEADING_ZERO)
-    fits = [pc.match_substring_regex(values, pattern).to_numpy(zero_copy_only=False) for pattern in patterns]
-    has_comma = pc.match_substring(values, ",").to_numpy(zero_copy_only=False)
-    examples = (~(fits[1] | fits[2] | fits[3]), fits[1] & fits[2] & has_comma)
-    odd, ambiguous = ((pc.min(values.filter(mask)).as_py() or "")[:60] for mask in examples)
-    return Evidence(int(counts.sum()), *(int(counts[mask].sum()) for mask in fits), odd, ambiguous)  # type: ignore[call-arg, arg-type]
+
+    def fits(pattern: str) -> Any:
+        return pc.match_substring_regex(values, pattern).to_numpy(zero_copy_only=False)
+
+    has_mark, boolean = fits("[.,]"), fits(_BOOLEAN)
+    point_integer, point = fits(_INTEGER["point"]), fits(_NUMBER["point"])
+    comma_integer, comma = (
+        fits(kind["comma"]) & (decimal_commas | ~has_mark) for kind in (_INTEGER, _NUMBER)
+    )
+    masks = (boolean, fits(_LEADING_ZERO), point_integer, point, comma_integer, comma)
+    examples = (~(point | comma | boolean), point & comma & has_mark)
+    fields: list[Any] = [
+        int(counts.sum()),
+        *(int(counts[mask].sum()) for mask in masks),
+        *((pc.min(values.filter(mask)).as_py() or "")[:60] for mask in examples),
+    ]
+    return Evidence(*fields)
 
 
 def decide_types(
-    evidence: Mapping[str, Evidence], stored: Mapping[str, str], named: Mapping[str, str]
+    evidence: Mapping[str, Evidence], stored: Mapping[str, str], options: SourceOptions
 ) -> tuple[dict[str, ColumnType], list[str]]:
     """Each column's type and any warnings, given the last version's types and the user's."""
-    forced = {column_name(name): kind.lower() for name, kind in named.items()}
+    forced = {column_name(name): kind.lower() for name, kind in (options.column_types or {}).items()}
     for name, kind in forced.items():
         if kind not in COLUMN_TYPES:
             raise OptionError(
@@ -91,27 +120,30 @@ def decide_types(
             )
     warnings = [
         f'--column-types names "{name}", which is no column of text'
-        for name in forced
-        if name not in evidence
+        for name in forced.keys() - evidence.keys()
     ]
-    types = {
-        name: _decide(name, found, stored.get(name), forced.get(name), warnings)
-        for name, found in evidence.items()
-    }
+    shown = {found.mark for found in evidence.values()} - {None}
+    table_mark = shown.pop() if len(shown) == 1 else None
+    types = {}
+    for name, found in evidence.items():
+        mark = found.mark or options.decimal or table_mark
+        types[name] = _decide(name, found, mark, stored.get(name), forced.get(name), warnings)
     return types, warnings
 
 
 def _decide(
-    name: str, found: Evidence, stored: str | None, forced: str | None, warnings: list[str]
+    name: str, found: Evidence, mark: str | None, stored: str | None, forced: str | None, warnings: list[str]
 ) -> ColumnType:
     settled = forced or (stored if stored in COLUMN_TYPES else None)
     if settled == "text" or not found.cells:
         return ColumnType(settled or "empty")
-    numbers = max(found.with_point, found.with_comma)
+    integers, numbers = found.point_integers, found.point_numbers
+    if mark == "comma":
+        integers, numbers = found.comma_integers, found.comma_numbers
     if settled == "boolean" or (not settled and found.booleans > numbers):
         kind, fitting = "boolean", found.booleans
-    elif forced == "integer" or (settled != "number" and found.integers == numbers):
-        kind, fitting = "integer", found.integers
+    elif forced == "integer" or (settled != "number" and integers == numbers):
+        kind, fitting = "integer", integers
     else:
         kind, fitting = "number", numbers
     odd, way_out = found.cells - fitting, f"--column-types {name}="
@@ -125,16 +157,14 @@ def _decide(
             f'"{name}" is stored as {settled}, but {odd:,} of {found.cells:,} cells are text{example}; '
             f"correct the table, or accept that with {way_out}text"
         )
-    if found.ambiguous and found.with_point == found.with_comma:
+    if found.ambiguous and not mark:
         raise SourceError(
-            f'"{name}" has "{found.ambiguous}", where the comma may mark decimals or thousands; '
-            f"write the numbers with a decimal point and no grouping, or keep them with {way_out}text"
+            f'"{name}" has "{found.ambiguous}", where the mark may be for decimals or for thousands; '
+            "say which with --decimal point or --decimal comma"
         )
     if odd:
-        warnings.append(
-            f'"{name}" is {kind}, but {odd:,} cell(s){example} are not; their text is in "{name}_text"'
-        )
-    return ColumnType(kind, found.with_comma > found.with_point, odd > 0)
+        warnings.append(f'"{name}" is {kind}, but {odd:,} cell(s){example} are not; see "{name}_text"')
+    return ColumnType(kind, mark or "point", odd > 0)
 
 
 def apply_types(table: pa.Table, types: Mapping[str, ColumnType]) -> pa.Table:
@@ -143,13 +173,15 @@ def apply_types(table: pa.Table, types: Mapping[str, ColumnType]) -> pa.Table:
         if kind.name in {"text", "empty"}:
             table = with_column(table, name, text)
             continue
-        number = _WITH_COMMA if kind.decimal_comma else _WITH_POINT
-        fits = pc.match_substring_regex(
-            text, {"boolean": _BOOLEAN, "integer": _INTEGER}.get(kind.name, number)
-        )
-        cells = pc.replace_substring(pc.if_else(fits, text, None), "." if kind.decimal_comma else ",", "")
-        target = {"boolean": pa.bool_(), "integer": pa.int64()}.get(kind.name, pa.float64())
-        table = with_column(table, name, pc.replace_substring(cells, ",", ".").cast(target))
+        pattern, target = {
+            "boolean": (_BOOLEAN, pa.bool_()),
+            "integer": (_INTEGER[kind.mark], pa.int64()),
+            "number": (_NUMBER[kind.mark], pa.float64()),
+        }[kind.name]
+        fits, (decimal, grouping) = pc.match_substring_regex(text, pattern), _MARKS[kind.mark]
+        cells = pc.replace_substring_regex(pc.if_else(fits, text, None), f"[{grouping}{_SPACERS}]", "")
+        cells = pc.replace_substring(pc.replace_substring(cells, decimal, "."), "\u2212", "-")
+        table = with_column(table, name, cells.cast(target))
         if kind.has_odd_cells:
             if f"{name}_text" in table.column_names:
                 raise SourceError(

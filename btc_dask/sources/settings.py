@@ -24,6 +24,12 @@ class SourceOptions:
     column_types: dict[str, str] | None = option(
         None, f"Set the types of columns: {', '.join(COLUMN_TYPES)}.", kind=dict, metavar="COLUMN=TYPE,..."
     )
+    decimal: str | None = option(
+        None,
+        "The decimal mark, for a table whose numbers do not show it.",
+        kind=str,
+        choices=("point", "comma"),
+    )
     host_connections: int = option(
         16, "The most requests at once to one web host, over all workers.", low=1, high=1024, metavar="N"
     )

@@ -3,15 +3,16 @@
 import csv
 import gzip
 import io
+import json
 import re
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import chain, islice, zip_longest
 from typing import IO, Any
 
-import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -24,7 +25,7 @@ from btc_dask.storage import Location
 _SUFFIX = re.compile(r"\.(csv|tsv|tab|txt|jsonl|ndjson|json|parquet|pq)(\.gz)?$", re.IGNORECASE)
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # Lines.
-_JSON_OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_JSON = json.JSONDecoder(parse_float=Decimal, strict=False)
 
 
 @dataclass(frozen=True)
@@ -153,12 +154,21 @@ def _cleaned(cells: Sequence[str | None]) -> pa.Array:
 
 
 def json_cells(text: str) -> dict[str, str | None]:
-    """A JSON object's fields as text. Numbers stay as written, so that long ids keep every digit."""
-    cells = {column_name(name): bytes(raw) for name, raw in _JSON_OBJECT.decode(text).items()}
-    return {
-        name: None if raw == b"null" else msgspec.json.decode(raw) if raw[0] == ord('"') else raw.decode()
-        for name, raw in cells.items()
-    }
+    """A JSON object's fields as text, or a `ValueError`. Numbers keep every digit."""
+    try:
+        fields = _JSON.decode(text)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    if not isinstance(fields, dict):
+        raise ValueError("it is no object")
+    return {column_name(name): _json_cell(value) for name, value in fields.items()}
+
+
+def _json_cell(value: Any) -> str | None:
+    if isinstance(value, dict | list | bool):
+        value = json.dumps(value, default=float, ensure_ascii=False)
+    # Half of an escaped emoji is valid JSON, and invalid UTF-8.
+    return None if value is None else str(value).encode(errors="replace").decode()
 
 
 def columns_of(rows: Sequence[Mapping[str, str | None]], origin: object) -> dict[str, pa.Array]:
@@ -173,7 +183,7 @@ def _json_batches(text: IO[str], origin: Location, required: Required) -> Iterat
             try:
                 if line.strip():
                     yield json_cells(line)
-            except msgspec.MsgspecError as error:
+            except ValueError as error:
                 raise SourceError(f"{origin}, line {number}: not one JSON object a line ({error})") from None
 
     for number, batch in enumerate(batches(rows())):

@@ -43,7 +43,7 @@ def open_record(root: Location, version: int | None = None) -> Record:
     """The current record, or that of a version which has not expired."""
     current = current_record(root)
     if current is None:
-        problem = "holds no published version" if root.names() else "is missing or empty"
+        problem = "holds no published version" if root.exists() and root.names() else "is missing or empty"
         raise BadIndexError(f"{root} is not an index: it {problem}; `btc-dask index` builds one")
     if version is None or version == current.version:
         return current
@@ -57,7 +57,7 @@ def open_record(root: Location, version: int | None = None) -> Record:
 
 def check_vacant(root: Location) -> None:
     """Refuse to start an index among files that are someone else's."""
-    for name in root.names():
+    for name in root.names() if root.exists() else ():
         ours = _LEFT_BY_A_FIRST_RUN.get(name)
         if name in _PUT_THERE_BY_THE_SYSTEM or (ours and all(map(ours.fullmatch, (root / name).names()))):
             continue

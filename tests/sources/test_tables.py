@@ -67,7 +67,8 @@ def test_a_table_as_people_save_it_gives_the_clean_result(disk, name):
         (CLEAN.encode("utf-16"), "is not UTF-8 text"),
         (CLEAN.replace("img/", "elsewhere/"), 'such as "elsewhere/0.jpg".*--image-root'),
         ("id,path\n", "has no images"),
-        (table(price=["1,234", "5"]), 'has "1,234", where the comma may mark decimals or thousands'),
+        (table(price=["1,234", "5"]), 'has "1,234", where the mark may be for decimals or for thousands'),
+        (table(price=["1.200", "5"]), "say which with --decimal"),
     ],
 )
 def test_a_table_that_cannot_be_trusted_is_explained(disk, content, message):
@@ -128,6 +129,7 @@ def test_fingerprints_come_from_a_listing_or_from_a_column(s3, proxy):
         (["1"] * 20 + ["2.5"], "number", [1] * 20 + [2.5]),
         (["1.234,5", "2", "0,25"], "number", [1234.5, 2, 0.25]),
         (["1,234.5", "1,000"], "number", [1234.5, 1000]),
+        (["1 200", "1\u202f000\u202f000", "\u22125"], "integer", [1200, 1_000_000, -5]),
         (["TRUE", "false"], "boolean", [True, False]),
         (["12"] * 20 + ["007"], "text", None),
         (["12345678901234567890", "12345678901234567891"], "text", None),
@@ -138,6 +140,29 @@ def test_columns_are_typed_over_the_whole_table(disk, monkeypatch, cells, kind, 
     monkeypatch.setattr("btc_dask.sources.entries.batches.__defaults__", (2,))
     disk.put(IMAGES | {"items.csv": table(cell=cells)}).build("items.csv")
     assert (disk.open().info().columns, items(disk)["cell"]) == ({"cell": kind}, values or cells)
+
+
+@pytest.mark.parametrize(
+    ("price", "options", "stock"),
+    [
+        ("9,5", {}, 1200),
+        ("9.5", {}, 1.2),
+        ("9", {"decimal": "comma"}, 1200),
+        ("9", {"decimal": "point"}, 1.2),
+    ],
+)
+def test_the_decimal_mark_comes_from_other_columns_or_from_the_user(disk, price, options, stock):
+    disk.put(IMAGES | {"items.csv": table(price=[price], stock=["1.200"])}).build("items.csv", **options)
+    assert items(disk)["stock"] == [stock]
+
+
+def test_json_as_python_writes_it(disk):
+    rows = [
+        {"id": n, "path": "img/0.jpg", "price": price, "title": "\ud83d"}
+        for n, price in enumerate([0.1, float("nan")])
+    ]
+    disk.put(IMAGES | {"a.jsonl": "\n".join(map(json.dumps, rows))}).build("a.jsonl")
+    assert items(disk) == {"id": ["0", "1"], "price": [0.1, None], "title": ["?", "?"]}
 
 
 def test_one_odd_cell_never_turns_prices_into_text(disk):
