@@ -89,9 +89,11 @@ def decompress(
     except ImageError as error:
         raise ImageError(f"stream {name_of(stream, 0)}: {error}") from error
     rgb, file = to_rgb(decode(loaded)), io.BytesIO()
-    Image.fromarray(rgb[..., 0] if loaded.is_grey else rgb).save(
-        file, picture_format, **_BEST.get(picture_format, {})
-    )
+    picture = Image.fromarray(rgb[..., 0] if loaded.is_grey else rgb)
+    try:
+        picture.save(file, picture_format, **_BEST.get(picture_format, {}))
+    except (ValueError, OSError) as error:
+        raise OptionError(f"{target.name} cannot hold this picture ({error}); use .png") from None
     target.write(file.getvalue())
     return Decompressed(**_described(loaded))
 

@@ -69,6 +69,13 @@ def persist(tasks: Iterable[Delayed]) -> list[Delayed]:
     return list(dask.persist(*tasks, scheduler=active_client() or "threads", optimize_graph=False))
 
 
+def are_lost(persisted: Sequence[Delayed]) -> bool:
+    """Whether a cluster has given up on any of these, so that it will not compute them again."""
+    from distributed import futures_of
+
+    return any(future.status in {"cancelled", "error"} for future in futures_of(list(persisted)))
+
+
 def run(
     tasks: Sequence[Delayed],
     stage: str = "",

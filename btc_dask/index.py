@@ -13,6 +13,7 @@ from btc_dask.monitor import SILENT, Monitor
 from btc_dask.options import parse
 from btc_dask.report import plots
 from btc_dask.retrieval import blocks, evaluation, labels, queries, search, tuning
+from btc_dask.retrieval.label_tables import LabelTable, find_labels
 from btc_dask.retrieval.settings import VERSION, LabelOptions, RankOptions, TuneOptions
 from btc_dask.storage import Location, StrPath
 from btc_dask.store import collections, maintenance, versions
@@ -125,9 +126,9 @@ class Index:
         with expiry_explained(self._root, self.version):
             return collections.whole_frame(self._root, self._snapshot.failures, ["id", "reason"])
 
-    def info(self) -> maintenance.Summary:
-        """What this version holds and where, and the index's history."""
-        return maintenance.summarise(self._root, self._record)
+    def info(self, failures: bool = False) -> maintenance.Summary:
+        """What this version holds and where, the index's history, and its first failures or all."""
+        return maintenance.summarise(self._root, self._record, failures)
 
     def verify(self) -> maintenance.Verification:
         """Read every stored object of this version against its checksum."""
@@ -164,7 +165,7 @@ class Index:
         label: str,
         top: int | None = None,
         *,
-        labels: StrPath | pd.DataFrame | None = None,
+        labels: LabelTable | None = None,
         plot: StrPath | None = None,
         **options: Any,
     ) -> evaluation.Evaluation:
@@ -188,7 +189,7 @@ class Index:
         label: str,
         top: int | None = None,
         *,
-        labels: StrPath | pd.DataFrame | None = None,
+        labels: LabelTable | None = None,
         plot: StrPath | None = None,
         **options: Any,
     ) -> tuning.Tuning:
@@ -231,12 +232,12 @@ class Index:
     def _plot_target(self, plot: StrPath | None) -> Location | None:
         return plots.checked_target(Location.parse(plot, self._root.storage_options)) if plot else None
 
-    def _trial(
-        self, label: str, table: StrPath | pd.DataFrame | None, options: LabelOptions
-    ) -> evaluation.Trial:
-        column, given = labels.find_labels(label, table, self._columns, self._root.storage_options)
+    def _trial(self, label: str, table: LabelTable | None, options: LabelOptions) -> evaluation.Trial:
+        column, given = find_labels(label, table, self._columns, self._root.storage_options)
         labelled = labels.labelled(
             self._blocks(list(dict.fromkeys(["id", column])) if given is None else ["id"]), column, given
         )
-        sample = labels.draw_sample(labelled, column, options.queries, options.seed, self._monitor)
+        sample = labels.draw_sample(
+            labelled, column, len(given or ()), options.queries, options.seed, self._monitor
+        )
         return evaluation.Trial(labelled, sample, options.include_query, self._monitor)

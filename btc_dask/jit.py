@@ -1,9 +1,13 @@
 """Numba's options, set once for every kernel."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numba
+import numpy as np
+from numpy.typing import NDArray
+
+T = TypeVar("T", bound=np.generic)
 
 # `nogil`, not `parallel`: Dask supplies the threads, and Numba's own pool can abort the process
 # when several of them enter it. No `fastmath`: results must not depend on the CPU.
@@ -21,3 +25,10 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a step of a kernel, to be merged into its callers."""
     return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def read_only(array: NDArray[T]) -> NDArray[T]:
+    """A contiguous, read-only view. Given both kinds of array, Numba would compile a kernel twice."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view

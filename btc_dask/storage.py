@@ -209,7 +209,8 @@ class Location:
         except (BtcDaskError, MemoryError):
             raise
         except Exception as error:
-            raise StorageError(f"cannot {verb} {self}: {redact(str(error)) or repr(error)}") from None
+            reason = getattr(error, "strerror", None) or str(error) or repr(error)
+            raise StorageError(f"cannot {verb} {self}: {redact(reason)}") from None
 
     def _retries(self) -> tenacity.Retrying:
         patience = 0.2 if self.is_local else float(dask.config.get("btc_dask.retry_seconds", 30))
@@ -238,7 +239,7 @@ class Location:
                     os.fsync(file.fileno())
             publish(temporary, self.path)
         except _ABSENT as error:  # Worth another try: some job's clean-up may have taken an empty folder.
-            raise OSError(f"{error.strerror}: {error.filename}") from None
+            raise OSError(error.strerror) from None
         finally:
             with contextlib.suppress(OSError):
                 temporary.unlink()

@@ -20,8 +20,6 @@ from btc_dask.monitor import Monitor
 from btc_dask.options import options_of
 from btc_dask.retrieval.settings import VERSION, LabelOptions, RankOptions, TuneOptions
 
-_SHOWN_FAILURES = 10
-
 _label = click.option(
     "--label",
     required=True,
@@ -139,22 +137,18 @@ def tune(index: str, version: int | None, as_json: bool, **options: Any) -> None
     """
     with _running(options) as monitor:
         result = btc_dask.open_index(index, version, monitor=monitor).tune(**options)
-    _show(result, as_json, lambda: output.print_tuning(result, options["apply"]))
+    _show(result, as_json, lambda: output.print_tuning(result))
 
 
 @cli.command()
 @click.argument("index")
 @flags([VERSION])
-@click.option(
-    "--failures", is_flag=True, help=f"List every failed image, not only the first {_SHOWN_FAILURES}."
-)
+@click.option("--failures", is_flag=True, help="List every failed image, not only the first few.")
 @as_json
 def info(index: str, version: int | None, failures: bool, as_json: bool) -> None:
     """Describe an index, its history and its failures."""
-    opened = btc_dask.open_index(index, version)
-    summary = opened.info()
-    failed = _records(opened.failures[: None if failures else _SHOWN_FAILURES]) if summary.failed else []
-    _show({**summary, "failures": failed}, as_json, lambda: output.print_summary(summary, failed))
+    summary = btc_dask.open_index(index, version).info(failures)
+    _show(summary, as_json, lambda: output.print_summary(summary))
 
 
 @cli.command()

@@ -106,7 +106,7 @@ def print_evaluation(result: Any) -> None:
     click.echo(f"{result.queries:,} queries, each {protocol}; {result.distance} with {pairs(result.weights)}")
 
 
-def print_tuning(result: Any, apply: bool) -> None:
+def print_tuning(result: Any) -> None:
     click.echo(f"Best: --distance {result.distance} --weights {pairs(result.weights, ',')}")
     for queries, kind, before, after in (
         (result.held_out_queries, "held-out", result.before, result.after),
@@ -118,20 +118,13 @@ def print_tuning(result: Any, apply: bool) -> None:
         click.echo(f"Training precision over {len(result.history)} runs: {spread}")
     if result.applied:
         click.echo(f"Published as version {result.version}.")
-    elif result.after < max(result.before, result.stored):
-        rival = (
-            f"the stored weights ({result.stored:.4f})"
-            if result.after < result.stored
-            else "the starting weights"
-        )
-        click.echo(f"Not published: these do worse than {rival} on the held-out queries.")
     else:
         click.echo(
-            "Not published: these are the stored weights." if apply else "Pass --apply to publish them."
+            f"Not published: {result.objection}." if result.objection else "Pass --apply to publish them."
         )
 
 
-def print_summary(summary: Any, failures: list[dict[str, Any]]) -> None:
+def print_summary(summary: Any) -> None:
     held = "; held after a rollback (`index --release` updates it)" if summary.held else ""
     facts = {
         "Version": f"{summary.version}, from {summary.created}{held}",
@@ -148,7 +141,7 @@ def print_summary(summary: Any, failures: list[dict[str, Any]]) -> None:
     click.echo()
     for_people = ({**one, "action": one["action"] + " (expired)" * one["expired"]} for one in summary.history)
     print_table({name: value for name, value in one.items() if name != "expired"} for one in for_people)
-    if failures:
+    if failures := summary.failures:
         click.echo(f"\nFailures ({len(failures):,} of {summary.failed:,}):")
         print_table(failures, whole=("id", "reason"))
 

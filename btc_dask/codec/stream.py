@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from btc_dask.codec import bacobtc, btc, edbtc, odbtc
 from btc_dask.codec.settings import Encoding
 from btc_dask.codec.tiles import Pixels
+from btc_dask.jit import read_only
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +44,7 @@ def encode(pixels: Pixels, encoding: Encoding) -> Stream:
     size, (height, width) = encoding.block_size, pixels.shape
     if height % size or width % size:
         pixels = np.pad(pixels, ((0, -height % size), (0, -width % size)), mode="edge")
-    pixels = np.ascontiguousarray(pixels).view()
-    pixels.flags.writeable = False  # Numba would compile the kernels twice, once for each kind.
+    pixels = read_only(pixels)
     match encoding.encoder:
         case "edbtc":
             padded = edbtc.encode(pixels, size, encoding.kernel)

@@ -49,6 +49,8 @@ class Codebooks:
     """`(words, dimensions)` bytes for each part: RGB colours, or bitmaps of 0 and 255 row by row."""
 
     parts: dict[str, Vectors]
+    #: How many images were sampled to train them.
+    trained_on: int = 0
 
     @cached_property
     def digest(self) -> str:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from btc_dask.errors import OptionError, choices_hint
 from btc_dask.features.companding import SCALE
 from btc_dask.features.recipe import DISTANCES
-from btc_dask.jit import inlined
+from btc_dask.jit import inlined, read_only
 from btc_dask.lanes import LANES, Vector, load, magnitude, repeat, square_plus, to_float, total
 
 #: The papers leave it open. At 0.001, a bin with a block or two in it cannot outvote a full one.
@@ -85,9 +85,7 @@ def _aligned_width(part: slice) -> int:
 def aligned(rows: Rows, parts: Mapping[str, slice]) -> Rows:
     """Rows as kernels take them: read-only, and each part widened with zeros to whole steps."""
     gaps = [part.stop for part in parts.values() for _ in range((part.start - part.stop) % _STEP)]
-    rows = np.ascontiguousarray(np.insert(rows, gaps, 0, axis=1) if gaps else rows).view()
-    rows.flags.writeable = False
-    return rows
+    return read_only(np.insert(rows, gaps, 0, axis=1) if gaps else rows)
 
 
 def as_queries(aligned_rows: Rows) -> Queries:

@@ -30,7 +30,7 @@ def stream_of(image: ImageData, recipe: Recipe) -> Stream:
     if differences := theirs.differences(recipe):
         raise ImageError(
             f"the stream was made with other settings than the index: {', '.join(differences)}; "
-            "compress it with --like INDEX"
+            "index with those, or compress it again with --like INDEX"
         )
     return stream
 

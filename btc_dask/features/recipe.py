@@ -79,9 +79,10 @@ class Recipe:
             declared = RECIPE_OPTIONS[name]
             if encoder != owner and changes.setdefault(name, declared.default) != declared.default:
                 raise OptionError(f"{declared.flag} applies to --recipe {owner}, not to {encoder}")
-        if 0 < changes.get("max_side", 0) < changes.get("block_size", self.block_size):
-            raise OptionError(f"--max-side {changes['max_side']} is less than one block")
-        return dataclasses.replace(self, **changes)
+        recipe = dataclasses.replace(self, **changes)
+        if 0 < recipe.max_side < recipe.block_size:
+            raise OptionError(f"--max-side {recipe.max_side} is less than one block of {recipe.block_size}")
+        return recipe
 
     def with_encoding(self, encoding: Encoding, max_side: int) -> Self:
         fields = dataclasses.asdict(encoding)

@@ -26,7 +26,8 @@ def _to_eight_bits(image: Image.Image) -> Image.Image:
     if image.mode == "F":
         scaled = np.nan_to_num(values) * (255 if np.nanmax(values) <= 1 else 1) + 0.5
     else:
-        scaled = values >> 8
+        # 32-bit integers state no range, and often hold 8-bit values.
+        scaled = values if image.mode == "I" and values.max() < 256 else values >> 8
     grey = np.clip(scaled, 0, 255).astype(np.uint8)
     if "transparency" in image.info:
         grey[values == image.info["transparency"]] = 255

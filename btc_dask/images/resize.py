@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from btc_dask.codec.tiles import Pixels
-from btc_dask.jit import inlined, kernel
+from btc_dask.jit import inlined, kernel, read_only
 from btc_dask.lanes import LANES, Vector, gather_quads, load, repeat, store
 
 _RED_BLUE, _GREEN = 0xFF00FF, 0xFF00
@@ -32,9 +32,7 @@ def shrink(pixels: Pixels, size: tuple[int, int]) -> Pixels:
         return pixels
     if width < LANES:
         pixels = np.pad(pixels, ((0, 0), (0, LANES - width)))
-    source = np.ascontiguousarray(pixels).view()
-    source.flags.writeable = False
-    shrunk = _shrink(source, *_coverage(height, new_height), *_coverage(width, new_width))
+    shrunk = _shrink(read_only(pixels), *_coverage(height, new_height), *_coverage(width, new_width))
     return shrunk[:new_height, :new_width]
 
 

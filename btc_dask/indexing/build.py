@@ -113,10 +113,11 @@ class _Job:
     def work(self) -> BuildReport:
         space, monitor, last = self.space, self.monitor, self._readable_last()
         listing = self._list(last)
-        types, self.warnings = decide_types(
-            listing.evidence, last.columns if last else {}, self.source.options
-        )
-        for warning in self.warnings:
+        types, warnings = decide_types(listing.evidence, last.columns if last else {}, self.source.options)
+        if self.choice.codebooks:
+            warnings += guard.outgrown(self.choice.codebooks[1].trained_on, listing.rows)
+        self.warnings = warnings
+        for warning in warnings:
             _log.warning("%s", warning)
         previous = Previous.of(last)
         plan = plan_update(listing, types, previous, self.choice.reuse, space, monitor)

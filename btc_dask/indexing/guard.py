@@ -38,3 +38,12 @@ def check_losses(counts: Counter[str], examples: list[dict[str, str]], *, accept
             f"{new:,} of {listed:,} images have newly failed{example}, so nothing was published; "
             "to publish the rest, pass --accept-losses"
         )
+
+
+def outgrown(trained_on: int, images: int) -> list[str]:
+    """A warning, where codebooks from a handful of images now serve a catalogue."""
+    if trained_on >= 50 or images < 10 * trained_on:  # The EDBTC paper trains on 50.
+        return []
+    return [
+        f"the codebooks were trained on only {trained_on} image(s); --retrain would rank {images:,} better"
+    ]

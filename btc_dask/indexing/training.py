@@ -36,7 +36,7 @@ def staged_or_trained(
     staged, ids = space.root / f"{space.shared}/{key}.npz", sample["id"].to_pylist()
     with contextlib.suppress(FileNotFoundError), np.load(io.BytesIO(staged.read())) as arrays:
         if 2 * np.isin(ids, arrays["ids"]).sum() > len(ids):  # The source is still much the same.
-            return Codebooks({part: arrays[part] for part in recipe.parts})
+            return Codebooks({part: arrays[part] for part in recipe.parts}, len(arrays["ids"]))
     codebooks, file = train_codebooks(sample, recipe, reader, space, monitor), io.BytesIO()
     np.savez(file, allow_pickle=False, ids=ids, **codebooks.parts)
     staged.write(file.getvalue())
@@ -65,7 +65,7 @@ def train_codebooks(
         )
     count = min(execution.thread_count(), len(drawn), _MOST_PARTITIONS)
     loads = (execution.task(_load, pieces=drawn[at::count], specs=specs, space=space) for at in range(count))
-    return Codebooks(distributed_lbg(execution.persist(loads), specs, monitor))
+    return Codebooks(distributed_lbg(execution.persist(loads), specs, monitor), len(sample))
 
 
 def distributed_lbg(

@@ -11,7 +11,7 @@ from btc_dask.storage import Location
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_FORMATS = ("png", "svg", "pdf", "jpg")
+_FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
 
 
 def _format(target: Location) -> str:

@@ -42,8 +42,10 @@ class Blocks:
     holder: Any = None
 
     def is_reachable(self) -> bool:
-        """False where they are in another place than the one that work now runs in."""
-        return self.holder is execution.active_client()
+        """False where work now runs in another place, or their cluster has been restarted."""
+        return self.holder is execution.active_client() and not (
+            self.holder and execution.are_lost(self.tasks)
+        )
 
 
 def streamed(chunks: Sequence[Chunk], parts: Mapping[str, slice], columns: Sequence[str]) -> Blocks:

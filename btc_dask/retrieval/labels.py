@@ -1,28 +1,27 @@
 """Labelled items: which rows have a label, how large each class is, and a sample of queries."""
 
+import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import product
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from dask.delayed import Delayed
 from numpy.typing import NDArray
 
 from btc_dask import execution
-from btc_dask.errors import OptionError, choices_hint
+from btc_dask.errors import OptionError
 from btc_dask.features.distances import Rows
 from btc_dask.monitor import Monitor
 from btc_dask.retrieval.blocks import Block, Blocks
 from btc_dask.sampling import tickets, winners
-from btc_dask.sources.entries import column_name, first_repeat
-from btc_dask.sources.tables import Required, as_text, read_tables
-from btc_dask.storage import Location, StrPath
+from btc_dask.sources.tables import as_text
 from btc_dask.store.pieces import KeyRange
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,47 +44,6 @@ class Sample:
         )
 
 
-def find_labels(
-    label: str,
-    table: StrPath | pd.DataFrame | None,
-    columns: Sequence[str],
-    storage_options: Mapping[str, Any],
-) -> tuple[str, pa.Table | None]:
-    """The label's column and, if it is not among the items' `columns`, its table of ids."""
-    column = column_name(str(label))
-    if table is None:
-        if column not in columns:
-            raise OptionError(f'the index has no column "{label}"; {choices_hint(column, columns[1:])}')
-        return column, None
-    if isinstance(table, pd.DataFrame):
-        origin, parts = (
-            "the labels",
-            [
-                pa.Table.from_pandas(
-                    table.rename(columns=lambda name: column_name(str(name))), preserve_index=False
-                )
-            ],
-        )
-    else:
-        location = Location.parse(table, storage_options)
-        origin, parts = (
-            str(location),
-            [batch.table for batch in read_tables(location, Required("id", "a header"))],
-        )
-    for part, name in product(parts, ("id", column)):
-        if name not in part.column_names:
-            raise OptionError(f'{origin} has no column "{name}"; {choices_hint(name, part.column_names)}')
-    if not sum(map(len, parts)):
-        raise OptionError(f"{origin} has no rows")
-    pairs = pa.concat_tables(
-        pa.table({name: as_text(part[name], name) for name in ("id", column)}) for part in parts
-    )
-    pairs = pairs.drop_null().group_by(pairs.column_names).aggregate([]).sort_by("id")
-    if (at := first_repeat(pairs["id"])) is not None:
-        raise OptionError(f'{origin} gives the id "{pairs["id"][at]}" more than one "{column}"')
-    return column, pairs
-
-
 def labelled(blocks: Blocks, column: str, table: pa.Table | None) -> list[Delayed]:
     """Blocks whose items are an id and a `label`, from an item column or from a table of ids.
 
@@ -100,12 +58,17 @@ def labelled(blocks: Blocks, column: str, table: pa.Table | None) -> list[Delaye
     ]
 
 
-def draw_sample(blocks: Sequence[Delayed], column: str, count: int, seed: int, monitor: Monitor) -> Sample:
+def draw_sample(
+    blocks: Sequence[Delayed], column: str, offered: int, count: int, seed: int, monitor: Monitor
+) -> Sample:
+    """`offered` is how many ids a table of labels has, or 0."""
     leaves = [execution.task(_sample_block, block, count=count, seed=seed) for block in blocks]
     tree = execution.tree_reduce(_merge_samples, leaves, count=count)
     sample: Sample = execution.run(tree, "Reading labels", monitor, watch=leaves)[0]
     if not sample.class_sizes:
         raise OptionError(f'no item of the index has a "{column}" label; a table of labels must use its ids')
+    if (strays := offered - sample.class_sizes.total()) > 0:
+        _log.warning("%s of the %s labelled ids are not in the index", f"{strays:,}", f"{offered:,}")
     if len(sample.class_sizes) == 1:
         raise OptionError(
             f'"{column}" has a single class, "{sample.labels[0]}", so every result would be right; '

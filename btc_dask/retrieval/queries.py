@@ -1,6 +1,7 @@
 """Feature rows for what a user searches with: files, URLs, bytes, images, arrays or ids."""
 
 import bisect
+import io
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,11 +18,12 @@ from btc_dask.errors import ImageError, OptionError
 from btc_dask.features.distances import Rows, aligned
 from btc_dask.features.extract import Extractor
 from btc_dask.images.prepare import ImageData
+from btc_dask.limits import MAX_FILE_BYTES
 from btc_dask.retrieval.blocks import Block, Blocks
 from btc_dask.sources.files import read_image_file
 from btc_dask.storage import Location, StrPath, redact
 
-Query = StrPath | ImageData
+Query = StrPath | ImageData | bytearray | io.IOBase
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +63,11 @@ def as_list(images: Any) -> list[Query]:
         return []
     if isinstance(images, np.ndarray) and images.ndim > 1:
         return list(images) if images.ndim == 4 else [images]
-    return list(images) if isinstance(images, Iterable) and not isinstance(images, str | bytes) else [images]
+    return (
+        list(images)
+        if isinstance(images, Iterable) and not isinstance(images, str | bytes | bytearray | io.IOBase)
+        else [images]
+    )
 
 
 def name_of(query: Query, position: int) -> str:
@@ -72,6 +78,8 @@ def name_of(query: Query, position: int) -> str:
 def read_image(query: Query, storage_options: Mapping[str, Any]) -> ImageData:
     if isinstance(query, bytes | Image.Image | np.ndarray):
         return query
+    if isinstance(query, bytearray | io.BufferedIOBase | io.RawIOBase):
+        return bytes(query if isinstance(query, bytearray) else query.read(MAX_FILE_BYTES + 1) or b"")
     if not isinstance(query, str | os.PathLike):
         raise OptionError(
             f"an image is a path, a URL, bytes, a Pillow image or an array, not {type(query).__name__}"
@@ -84,7 +92,8 @@ def read_image(query: Query, storage_options: Mapping[str, Any]) -> ImageData:
 
         return downloader(CPU_COUNT).get(location.path)
     except FileNotFoundError:
-        raise ImageError("there is no such file") from None
+        is_folder = location.is_local and os.path.isdir(location.path)
+        raise ImageError("it is a folder; name the files" if is_folder else "there is no such file") from None
 
 
 def image_rows(images: Sequence[Query], extractor: Extractor, storage_options: Mapping[str, Any]) -> Rows:

@@ -46,6 +46,8 @@ class Tuning(Result):
     spread: dict[str, float]
     #: For each run, its best fitness at the start and after each iteration.
     history: list[list[float]]
+    #: Why `weights` are not to be published; None if they may be.
+    objection: str | None
     #: Whether `weights` were published, and the version that they were tuned on or published as.
     applied: bool
     version: int
@@ -86,12 +88,20 @@ def tune(trial: Trial, label: str, stored: Metric, options: TuneOptions, version
     if finals.max() > training_before:
         tuned = start.changed(weights=dict(zip(free, _as_weights(flight.best)[finals.argmax()], strict=True)))
     before = held_out.precision(start, options.top)
+    after = held_out.precision(tuned, options.top)
+    current = before if stored == start else held_out.precision(stored, options.top)
+    objection = "these are the stored weights" if tuned == stored else None
+    if after < max(before, current):
+        rival = "stored" if current >= before else "starting"
+        objection = (
+            f"they do worse on the held-out queries than the {rival} weights' {max(before, current):.4f}"
+        )
     return Tuning(
         weights=dict(tuned.weights),
         distance=tuned.distance,
         before=before,
-        after=held_out.precision(tuned, options.top),
-        stored=before if stored == start else held_out.precision(stored, options.top),
+        after=after,
+        stored=current,
         held_out_queries=len(held_out.sample),
         training_before=training_before,
         training_after=max(training_before, float(finals.max())),
@@ -105,6 +115,7 @@ def tune(trial: Trial, label: str, stored: Metric, options: TuneOptions, version
             "std": float(finals.std()),
         },
         history=flight.history.tolist(),
+        objection=objection,
         applied=False,
         version=version,
     )
@@ -122,9 +133,7 @@ def check_current(root: Location, record: Record) -> Record:
 
 
 def apply(tuning: Tuning, root: Location, record: Record) -> Tuning:
-    """Publish the weights, unless they are the stored ones or did worse on the held-out queries."""
-    is_new = (tuning.distance, tuning.weights) != (record.distance, record.weights)
-    if not is_new or tuning.after < max(tuning.before, tuning.stored):
+    if tuning.objection:
         return tuning
     changes = {"distance": tuning.distance, "weights": tuning.weights}
     published = versions.publish_after(root, check_current(root, record), "tune", **changes)

@@ -12,10 +12,11 @@ from btc_dask.results import Result
 from btc_dask.storage import Location
 from btc_dask.store import versions
 from btc_dask.store.arrays import check_metadata, read_chunk
-from btc_dask.store.pieces import read_piece
+from btc_dask.store.pieces import concatenate, read_piece
 from btc_dask.store.record import Record, Snapshot, new_run
+from btc_dask.store.snapshot import expiry_explained
 
-_HISTORY = 30
+_HISTORY, _FIRST_FAILURES = 30, 10
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Summary(Result):
     codebooks: str
     table: str
     failures_table: str
+    #: The `id` and `reason` of the first few failures, or of all.
+    failures: list[dict[str, str]]
     #: Whether a rollback holds the index.
     held: bool
     #: The latest versions of the index, newest first.
@@ -53,11 +56,14 @@ class Verification(Result):
     problems: list[str]
 
 
-def summarise(root: Location, record: Record) -> Summary:
+def summarise(root: Location, record: Record, all_failures: bool) -> Summary:
     history = [
         versions.read_record(root, number) for number in versions.version_numbers(root)[: -_HISTORY - 1 : -1]
     ]
     snapshot = record.snapshot
+    pieces = snapshot.failures.pieces[: None if all_failures else 1]
+    with expiry_explained(root, record.version):
+        failures = concatenate(read_piece(root, piece, ["id", "reason"]) for piece in pieces)
     return Summary(
         version=record.version,
         created=record.created.isoformat(),
@@ -75,6 +81,7 @@ def summarise(root: Location, record: Record) -> Summary:
         codebooks=str(root / snapshot.codebooks.path),
         table=str(root / snapshot.items.path),
         failures_table=str(root / snapshot.failures.path),
+        failures=failures[: None if all_failures else _FIRST_FAILURES].to_pylist(),
         held=history[0].held,
         history=[
             {

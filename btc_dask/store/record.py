@@ -34,6 +34,7 @@ class StoredCodebooks:
     path: str
     parts: dict[str, Matrix]
     canary: str
+    trained_on: int
 
 
 @dataclass(frozen=True)

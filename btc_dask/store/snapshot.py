@@ -69,8 +69,10 @@ def write_codebooks(root: Location, path: str, codebooks: Codebooks, canary: str
         matrix = Matrix(f"{path}/{name}", len(book), book.shape[1], len(book))
         parts[name] = replace(matrix, checksums=(write_chunk(root, matrix, 0, book),))
     write_group(root, path)
-    return StoredCodebooks(path, parts, canary)
+    return StoredCodebooks(path, parts, canary, codebooks.trained_on)
 
 
 def read_codebooks(root: Location, stored: StoredCodebooks) -> Codebooks:
-    return Codebooks({name: read_chunk(root, matrix, 0) for name, matrix in stored.parts.items()})
+    return Codebooks(
+        {name: read_chunk(root, matrix, 0) for name, matrix in stored.parts.items()}, stored.trained_on
+    )

@@ -79,7 +79,7 @@ def test_output_for_people_keeps_names_as_text(disk):
         ("index bogus://a {tmp}/new", 2, "bogus"),
         ("search {photos} a.jpg", 1, "is not an index"),
         ("search {index} {index}/versions/00000001.json", 1, "not a JPEG"),
-        ("search {index} {photos}", 1, "there is no such file"),
+        ("search {index} {photos}", 1, "it is a folder"),
         ("search {index} a.jpg --top many", 2, "'many' is not a valid integer"),
         ("search {index} --id a --scheduler tcp://127.0.0.1:9", 1, "no Dask scheduler answers"),
         ("evaluate {index}", 2, "Missing option '--label'"),

@@ -77,6 +77,7 @@ def test_transparency_is_laid_on_white():
 def test_sixteen_bits_are_scaled(kind):
     grey = picture(1)[..., 0]
     np.testing.assert_array_equal(seen(saved(grey.astype(np.uint16) * 257, kind))[..., 1], grey)
+    np.testing.assert_array_equal(seen(saved(grey.astype(np.int32), "TIFF"))[..., 1], grey)
 
 
 @pytest.mark.parametrize("kind", ["GIF", "WEBP", "PNG", "TIFF"])

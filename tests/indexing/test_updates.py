@@ -134,6 +134,12 @@ def test_a_trial_does_not_leave_its_codebooks_to_the_full_build(disk, packed):
         disk.build(limit=4)
 
 
+def test_codebooks_from_a_handful_of_images_are_pointed_out(disk):
+    assert disk.put(shop(2)).build().warnings == []
+    assert "trained on only 2 image(s); --retrain" in disk.put(shop(20)).build().warnings[0]
+    assert disk.build(retrain=True).warnings == disk.build().warnings == []
+
+
 def test_an_unusual_loss_publishes_nothing_until_it_is_accepted(place):
     files = shop(30)
     place.put(files).build()

@@ -28,7 +28,7 @@ def test_precision_and_recall_equal_the_all_pairs_oracle(shop_index, top, option
     )
 
 
-def test_labels_for_part_of_the_index_rank_only_that_part(shop_index, tmp_path):
+def test_labels_for_part_of_the_index_rank_only_that_part(shop_index, tmp_path, caplog):
     index = shop_index.open()
     part = index.items.compute()[::2].rename(columns={"folder": "Kind"})
     part.iloc[0, 1] = "one of a kind"
@@ -37,9 +37,10 @@ def test_labels_for_part_of_the_index_rank_only_that_part(shop_index, tmp_path):
     )
     table = pd.concat([part, pd.DataFrame({"id": ["gone.jpg", "bags/003.jpg"], "Kind": ["hats", None]})])
     table.to_csv(tmp_path / "labels.csv", sep=";", index=False)
-    for labels in (table, tmp_path / "labels.csv"):
+    for labels in (table, tmp_path / "labels.csv", table.assign(note=[1, "a", None] * 11).set_index("id")):
         result = index.evaluate("kind", 4, labels=labels)
         assert (result.precision, result.recall, result.queries) == pytest.approx((*expected, 31))
+    assert caplog.messages == ["1 of the 32 labelled ids are not in the index"] * 3
 
 
 def test_queries_are_sampled_alike_for_any_blocks(shop_index, client):

@@ -1,3 +1,4 @@
+import io
 from pathlib import Path
 
 import numpy as np
@@ -77,6 +78,18 @@ def test_threads_a_client_and_persisting_all_agree(shop_index, cluster):
             pd.testing.assert_frame_equal(answers(searched), expected)
         assert all(client.has_what().values())  # Each worker holds a share.
     pd.testing.assert_frame_equal(answers(on_cluster), expected)  # It outlives its Client.
+
+
+def test_a_persisted_index_outlives_a_restart(shop_index, client):
+    held = shop_index.open().persist()
+    expected = held.search(photo(3))
+    client.restart()
+    pd.testing.assert_frame_equal(held.search(photo(3)), expected)
+
+
+def test_an_upload_is_one_query(shop_index):
+    for upload in (io.BytesIO(photo(3)), bytearray(photo(3))):
+        assert shop_index.open().search(upload, top=1)["id"].tolist() == ["bags/003.jpg"]
 
 
 def test_a_persisted_index_does_not_read_storage_again(disk):

@@ -1,11 +1,9 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from PIL import Image
 
 from btc_dask import NotPublishedError
-from btc_dask.retrieval import swarm, tuning
+from btc_dask.retrieval import swarm
 from tests.samples import photo, shop
 
 QUICK = {"label": "folder", "top": 5, "particles": 12, "iterations": 15}
@@ -71,10 +69,16 @@ def test_applied_weights_are_a_new_version_and_outlive_updates(place):
     assert place.open().weights == result.weights != place.open(1).weights
 
 
-@pytest.mark.parametrize("rival", ["before", "stored"])
-def test_weights_that_did_worse_are_never_published(disk, monkeypatch, rival):
+def test_weights_that_did_worse_are_never_published(disk):
     disk.put(shop(45)).build()
-    tune = tuning.tune
-    monkeypatch.setattr(tuning, "tune", lambda *arguments: replace(tune(*arguments), **{rival: 1.1}))
-    assert not disk.open().tune(**QUICK, apply=True).applied
-    assert disk.open().version == 1
+    handicapped = disk.open().tune(**QUICK, weights={"chf_max": 0, "bhf": 0}, apply=True)
+    assert handicapped.before == handicapped.after < handicapped.stored
+    assert (handicapped.applied, disk.open().version) == (False, 1)
+    # Labels that mean nothing, so that what a swarm learns is as likely to hurt as to help.
+    labels, outcomes = disk.items().assign(folder=np.random.default_rng(0).integers(3, size=45)), set()
+    for seed in range(12):
+        index = disk.open()
+        result = index.tune(**QUICK, labels=labels, seed=seed, apply=True)
+        assert disk.open().version == index.version + result.applied
+        outcomes.add((result.after < result.before, result.applied))
+    assert outcomes - {(False, False)} == {(True, False), (False, True)}
