@@ -20,6 +20,10 @@ class UnavailableImageError(ImageError):
     """The image cannot be had now, but a later run may get it, so every run tries it again."""
 
 
+class HostDownError(UnavailableImageError):
+    """A web host gave no answer about the image, so one that is indexed keeps its row."""
+
+
 class SourceError(BtcDaskError):
     """The source as a whole is missing, empty or malformed."""
 

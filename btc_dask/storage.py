@@ -17,21 +17,13 @@ import tenacity
 from fsspec.implementations.local import LocalFileSystem
 
 from btc_dask.errors import BtcDaskError, OptionError, StorageError
+from btc_dask.redaction import redact
 
 T = TypeVar("T")
 StrPath = str | os.PathLike[str]
 
 _ABSENT = (FileNotFoundError, IsADirectoryError, NotADirectoryError)
-_USER_INFO = re.compile(r"(?<=://)[^/?#\s]*@")
-_SECRET_PARAMETER = re.compile(
-    r"(?i)([?&](?:x-amz-[\w-]+|x-goog-[\w-]+|awsaccesskeyid|expires|policy|key-pair-id"
-    r"|[\w-]*(?:signature|token|secret|password|api[_-]?key)|sig))=[^&\s'\"]*"
-)
-
-
-def redact(text: str) -> str:
-    """Text without the passwords and signatures of any URLs in it."""
-    return _SECRET_PARAMETER.sub(r"\1=", _USER_INFO.sub("", text))
+_S3_BUCKET = re.compile(r"s3a?://[A-Za-z0-9][\w.-]+[A-Za-z0-9](/|$)", re.ASCII)
 
 
 def is_web_url(text: str) -> bool:
@@ -61,8 +53,11 @@ class Location:
                 LocalFileSystem(), (path.resolve() if ".." in path.parts else path).as_posix(), options
             )
         is_web = is_web_url(text)
-        if text.startswith(("s3://", "s3a://")) and ":" in text.split("/")[2]:
-            raise OptionError("an S3 URL takes no credentials; set them in the usual AWS ways")
+        if text.startswith(("s3://", "s3a://")) and not _S3_BUCKET.match(text):
+            # It is not shown, since the usual mistake is to put the keys there.
+            raise OptionError(
+                "an S3 URL must start with a bucket's name; set credentials in the usual AWS ways"
+            )
         try:
             # A cached listing would hide new keys from a long-lived worker.
             given = {} if is_web else {"use_listings_cache": False, **options}
@@ -79,9 +74,8 @@ class Location:
     def resolve(self, reference: str) -> Self:
         """A URL or an absolute path as it is; any other path from this folder."""
         if "://" in reference:
-            protocol, _, path = reference.partition("://")
-            if self.is_s3 and protocol == "s3":
-                return replace(self, path=path)
+            if self.is_s3 and _S3_BUCKET.match(reference):
+                return replace(self, path=reference.partition("://")[2])
             return self.parse(reference, self.storage_options)
         if self.is_web:
             return replace(self, path=urljoin(self.path + "/", reference))
@@ -146,7 +140,10 @@ class Location:
 
     def files(self) -> list[str]:
         """Every file below this folder, relative to it."""
-        paths = self.attempt("list", lambda: self.fs.find(self.path))
+        try:
+            paths = self.attempt("list", lambda: self.fs.find(self.path))
+        except FileNotFoundError:
+            return []
         return [path.removeprefix(self.path + "/") for path in paths]
 
     def write(self, data: bytes, *, durable: bool = True) -> None:

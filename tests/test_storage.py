@@ -3,13 +3,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from btc_dask import StorageError
-from btc_dask.storage import Location, redact
+from btc_dask.redaction import redact, redact_image_url
+from btc_dask.storage import Location
+from tests.samples import shop
 
 
 @pytest.mark.parametrize(
     ("url", "shown"),
     [
-        ("https://me:p@ss@cdn.example/a.jpg", "https://cdn.example/a.jpg"),
+        ("https://me:p@s s@cdn.example/a.jpg", "https://cdn.example/a.jpg"),
         (
             "https://cdn.example/a?w=5&X-Amz-Signature=abc&token=d",
             "https://cdn.example/a?w=5&X-Amz-Signature=&token=",
@@ -18,7 +20,8 @@ from btc_dask.storage import Location, redact
     ],
 )
 def test_redaction_takes_secrets_and_nothing_else(url, shown):
-    assert redact(url) == shown
+    assert redact_image_url(url) == shown
+    assert redact(url + "&access_key=k&auth=a").endswith("&access_key=&auth=")
 
 
 def test_of_many_creates_exactly_one_wins(place):
@@ -29,6 +32,7 @@ def test_of_many_creates_exactly_one_wins(place):
         assert (sum(won), location.read()) == (1, b"%d" % won.index(True) * 50_000)
 
 
-def test_a_missing_bucket_is_named(minio):
-    with pytest.raises(StorageError, match="s3://no-such-bucket/a: its bucket does not exist"):
-        Location.parse("s3://no-such-bucket/a").write(b"a")
+def test_a_missing_bucket_is_named(minio, disk):
+    disk.put(shop(3)).index = "s3://no-such-bucket/index"
+    with pytest.raises(StorageError, match=r"s3://no-such-bucket/index.*its bucket does not exist"):
+        disk.build()

@@ -1,6 +1,7 @@
 """The `btc-dask` command. Exit 0 is success, 1 a failed job and 2 a wrong call."""
 
 import logging
+import os
 import signal
 import sys
 import warnings
@@ -237,7 +238,8 @@ def main() -> None:
     except click.UsageError as error:
         _fail(error.format_message(), 2)
     except click.Abort:
-        _fail("interrupted", 1)
+        click.echo("Error: interrupted", err=True)
+        os._exit(1)  # A normal exit would wait for whatever the threads are doing.
     except BtcDaskError as error:
         _fail(error, 2 if isinstance(error, OptionError) else 1)
     except Exception as error:

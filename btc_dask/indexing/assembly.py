@@ -76,6 +76,7 @@ def _features(rows: pa.Table, bins: int, old: Matrix | None, space: Workspace) -
     features[is_new] = np.frombuffer(b"".join(rows["_features"].drop_null().to_pylist()), np.uint8).reshape(
         -1, bins
     )
-    if old:
+    if not is_new.all():
+        assert old is not None, "a row has neither features nor a version to copy them from"
         features[~is_new] = read_rows(space.root, old, rows["_row"].drop_null().to_numpy())
     return features

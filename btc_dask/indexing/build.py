@@ -113,23 +113,18 @@ class _Job:
     def work(self) -> BuildReport:
         space, monitor, last = self.space, self.monitor, self._readable_last()
         listing = self._list(last)
-        types, warnings = decide_types(listing.evidence, last.columns if last else {}, self.source.options)
-        if self.choice.codebooks:
-            warnings += guard.outgrown(self.choice.codebooks[1].trained_on, listing.rows)
-        self.warnings = warnings
-        for warning in warnings:
-            _log.warning("%s", warning)
+        types = self._decide_types(listing, last)
         previous = Previous.of(last)
         plan = plan_update(listing, types, previous, self.choice.reuse, space, monitor)
         if self.run.dry_run:
             return self._report(self.base, plan.counts + Counter(ignored=listing.ignored), [])
-        if self.base and not self.run.accept_losses:  # The part that is certain, before any long work.
-            before = self.base.snapshot.items.rows
-            guard.check_vanished(before - listing.rows, before)
+        self._check_listing(listing)
         monitor.expect(plan.cost * _SECONDS_PER_BYTE)
         codebooks, canary, extracted = self._extract(plan)
         settled = settle(plan, extracted.outcomes, previous, space, monitor)
         guard.check_losses(settled.counts, settled.examples, accepted=self.run.accept_losses)
+        if stale := settled.counts["stale"]:
+            self._warn(f"{stale:,} image(s) keep their last features, because their host is down")
         counts = settled.counts + Counter(ignored=listing.ignored, decoded=extracted.decoded)
         if self._is_unchanged(settled):
             return self._report(self.base, counts, settled.examples)
@@ -163,6 +158,32 @@ class _Job:
         feed = Location.parse(options.metadata, self.source.location.storage_options)
         return join_feed(listing, feed, options.on or "id", self.space, self.monitor)
 
+    def _warn(self, warning: str) -> None:
+        self.warnings.append(warning)
+        _log.warning("%s", warning)
+
+    def _decide_types(self, listing: Listing, last: Snapshot | None) -> dict[str, ColumnType]:
+        stored, marks = (last.columns, last.decimal_marks) if last else ({}, {})
+        types, warnings = decide_types(listing.evidence, stored, marks, self.source.options)
+        present = {*listing.schema.names, *(f"{name}_text" for name in types)}
+        if gone := [name for name in stored if name not in present]:
+            warnings.append(f"the source has lost the column(s) {', '.join(gone)}")
+        for warning in warnings:
+            self._warn(warning)
+        return types
+
+    def _check_listing(self, listing: Listing) -> None:
+        """What is certain before any long work."""
+        if self.choice.codebooks and (
+            warning := guard.outgrown(self.choice.codebooks[1].trained_on, listing.rows)
+        ):
+            self._warn(warning)
+        if self.base and not self.run.accept_losses:
+            last = self.base.snapshot
+            guard.check_vanished(last.items.rows - listing.rows, last.items.rows)
+            if self.source.options.metadata:
+                guard.check_feed(listing.fed, listing.rows, last.fed, last.items.rows + last.failures.rows)
+
     def _extract(self, plan: Plan) -> tuple[Codebooks, str, Extracted]:
         choice, space, monitor = self.choice, self.space, self.monitor
         reader = Reader(self.source, execution.process_count())
@@ -177,7 +198,7 @@ class _Job:
             canary = choice.codebooks[1].canary
         else:
             canary = extractor_for(choice.recipe, codebooks).canary
-        job = Extraction(choice.recipe, codebooks, canary, plan.orphans, reader, space)
+        job = Extraction(choice.recipe, codebooks, canary, choice.reuse, plan.orphans, reader, space)
         return codebooks, canary, extract(sharded.shards, job, monitor)
 
     def _is_unchanged(self, settled: Settled) -> bool:
@@ -211,9 +232,11 @@ class _Job:
                 name: types[name].name if name in types else _TYPE_NAMES.get(str(kind), str(kind))
                 for name, kind in settled.columns.items()
             },
+            decimal_marks={name: kind.mark for name, kind in types.items() if kind.mark},
+            fed=listing.fed,
             source=str(self.source.location),
             source_options=storable(self.source.options),
-            trial=kept.trial if kept else bool(self.run.limit and not self.choice.codebooks),
+            trial=bool(self.run.limit),
         )
 
     def _report(

@@ -9,8 +9,9 @@ from btc_dask.errors import OptionError
 from btc_dask.features.recipe import RECIPE_OPTIONS, REVISION, Recipe
 from btc_dask.indexing.settings import RunOptions
 from btc_dask.options import options_of
+from btc_dask.redaction import redact
 from btc_dask.sources.settings import SourceOptions
-from btc_dask.storage import Location, redact
+from btc_dask.storage import Location
 from btc_dask.store.record import Snapshot, StoredCodebooks
 from btc_dask.store.versions import open_record
 
@@ -28,6 +29,10 @@ def choose_features(
     root: Location, last: Snapshot | None, given: Mapping[str, Any], run: RunOptions
 ) -> FeatureChoice:
     named = {name: value for name, value in given.items() if name in RECIPE_OPTIONS}
+    if run.limit and last and not last.trial and not run.dry_run:
+        raise OptionError(
+            f"--limit would cut {root} down to {run.limit:,} items; make the trial in a new index"
+        )
     # A trial's codebooks saw only its few images.
     keeping = last if last and not run.retrain and not (last.trial and not run.limit) else None
     if run.codebooks:
@@ -71,6 +76,8 @@ def choose_source_options(last: Snapshot | None, given: Mapping[str, Any]) -> So
     for name in ("image_root", "metadata"):
         if named.get(name) and "://" not in named[name]:  # The next run may start in another folder.
             named[name] = Location.parse(named[name]).path
+    if named.get("metadata") == "":
+        stored.pop("on", None)
     options = SourceOptions(**{name: value for name, value in (stored | named).items() if value})
     if given.get("on") and not options.metadata:
         raise OptionError("--on names a column of the feed, so it needs --metadata TABLE")

@@ -16,7 +16,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from btc_dask import execution
-from btc_dask.errors import BadIndexError, ImageError, UnavailableImageError
+from btc_dask.errors import BadIndexError, HostDownError, ImageError, UnavailableImageError
 from btc_dask.features.codebooks import Codebooks
 from btc_dask.features.extract import extractor_for
 from btc_dask.features.recipe import Recipe
@@ -26,9 +26,10 @@ from btc_dask.indexing.previous import DIGEST
 from btc_dask.indexing.shards import Shard
 from btc_dask.indexing.workspace import Workspace
 from btc_dask.monitor import Monitor, Within
+from btc_dask.redaction import redact
 from btc_dask.sources.entries import Kind
 from btc_dask.sources.reading import Content, Reader
-from btc_dask.storage import Location, redact
+from btc_dask.storage import Location, is_web_url
 from btc_dask.store.pieces import Piece, concatenate, from_parquet, read_piece, to_parquet
 
 #: What became of a pending entry: new `_features`, a `_row` to copy, a `_reason`, or none of
@@ -41,6 +42,7 @@ OUTCOME = pa.schema(
         "_row": pa.int64(),
         "_reason": pa.string(),
         "_retry": pa.bool_(),
+        "_host_down": pa.bool_(),
     }
 )
 _SHARDS_AT_ONCE = 10_000  # Keeps each task graph small.
@@ -53,6 +55,8 @@ class Extraction:
     recipe: Recipe
     codebooks: Codebooks
     canary: str
+    #: Whether the last version's rows still hold, and those of them that may be copied.
+    reuse: bool
     orphans: tuple[Piece, ...]
     reader: Reader
     space: Workspace
@@ -60,6 +64,7 @@ class Extraction:
     def staged_path(self, shard: Shard) -> str:
         """Named for all that decides its content. The folder stands for the version being updated."""
         key = f"{self.recipe} {self.codebooks.digest} {self.canary} {self.reader.origin} {shard.content}"
+        key += " copying" * self.reuse  # Such an outcome is no use to a run that decodes all.
         return f"{self.space.shared}/{hashlib.sha256(key.encode()).hexdigest()[:32]}.parquet"
 
 
@@ -159,12 +164,17 @@ def _outcomes(entries: pa.Table, job: Extraction) -> pa.Table:
         return {"_digest": digest, "_features": extractor(content).tobytes()}
 
     found = []
-    ids, kinds = entries["id"].to_pylist(), entries["_kind"].to_pylist()
-    for one, kind, content in zip(ids, kinds, job.reader.read(entries), strict=True):
+    columns = (entries[name].to_pylist() for name in ("id", "_kind", "_file"))
+    for one, kind, file, content in zip(*columns, job.reader.read(entries), strict=True):
         try:
             found.append({"id": one, **outcome(content, kind)})
         except ImageError as error:
-            failure = {"_reason": redact(str(error)), "_retry": isinstance(error, UnavailableImageError)}
+            failure = {
+                "_reason": redact(str(error)),
+                # A URL's text does not change when a maintenance page gives way to the image.
+                "_retry": isinstance(error, UnavailableImageError) or is_web_url(file),
+                "_host_down": isinstance(error, HostDownError),
+            }
             found.append({"id": one, **({} if kind == Kind.UNSURE and error is content else failure)})
         except MemoryError:
             found.append({"id": one, "_reason": "there is not enough memory to decode it", "_retry": True})

@@ -18,6 +18,16 @@ def check_vanished(vanished: int, before: int) -> None:
         )
 
 
+def check_feed(fed: int, listed: int, fed_before: int, listed_before: int) -> None:
+    """A feed that was cut short would blank the prices. Rows that left with their images do not count."""
+    lost = fed_before - fed - max(listed_before - listed, 0)
+    if lost > usual(fed_before, floor=3):
+        raise NotPublishedError(
+            f"the feed has rows for {fed:,} images, down from {fed_before:,}, so nothing was published; "
+            "if that is right, pass --accept-losses"
+        )
+
+
 def check_losses(counts: Counter[str], examples: list[dict[str, str]], *, accepted: bool) -> None:
     """A renamed image has not vanished, and a failure that the last version lists is no news."""
     items = counts["added"] + counts["changed"] + counts["unchanged"]
@@ -40,10 +50,8 @@ def check_losses(counts: Counter[str], examples: list[dict[str, str]], *, accept
         )
 
 
-def outgrown(trained_on: int, images: int) -> list[str]:
+def outgrown(trained_on: int, images: int) -> str | None:
     """A warning, where codebooks from a handful of images now serve a catalogue."""
     if trained_on >= 50 or images < 10 * trained_on:  # The EDBTC paper trains on 50.
-        return []
-    return [
-        f"the codebooks were trained on only {trained_on} image(s); --retrain would rank {images:,} better"
-    ]
+        return None
+    return f"the codebooks were trained on only {trained_on} image(s); --retrain would rank {images:,} better"

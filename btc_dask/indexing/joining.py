@@ -37,7 +37,8 @@ def join_feed(listing: Listing, location: Location, on: str, space: Workspace, m
     )
     return replace(
         listing,
-        pieces=list(chain.from_iterable(joined)),
+        pieces=[piece for pieces, _ in joined for piece in pieces],
+        fed=sum(fed for _, fed in joined),
         schema=pa.schema([*listing.schema, *map(rows.schema.field, metadata_of(rows.schema))]),
         evidence={**listing.evidence, **rows.evidence},
     )
@@ -68,8 +69,7 @@ def _join(
     feed_schema: pa.Schema,
     origin: Location,
     space: Workspace,
-) -> list[Piece]:
+) -> tuple[list[Piece], int]:
     left = read_range(space.root, items, span, feed.KEY, schema.append(feed_schema.field(feed.KEY)))
-    return space.spill(
-        feed.join(left, read_range(space.root, rows, span, feed.KEY, feed_schema), origin), "id"
-    )
+    joined, fed = feed.join(left, read_range(space.root, rows, span, feed.KEY, feed_schema), origin)
+    return space.spill(joined, "id"), fed

@@ -34,6 +34,8 @@ class Listing:
     #: The containers' entries again, written into the new snapshot for the next run.
     members: list[Piece] = field(default_factory=list)
     ignored: int = 0
+    #: The entries that a feed has a row for.
+    fed: int = 0
 
     @property
     def rows(self) -> int:

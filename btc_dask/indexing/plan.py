@@ -14,8 +14,9 @@ from btc_dask.indexing.listing import Listing
 from btc_dask.indexing.previous import Previous
 from btc_dask.indexing.workspace import Workspace
 from btc_dask.monitor import Monitor
+from btc_dask.redaction import redact_cells
 from btc_dask.sources.columns import ColumnType, apply_types
-from btc_dask.sources.entries import ENTRY, first_repeat, with_column
+from btc_dask.sources.entries import ENTRY, first_repeat, metadata_of, with_column
 from btc_dask.store.pieces import KeyRange, Piece, read_range
 
 #: An entry whose bytes must be read. `_order` follows the files, and the members within each.
@@ -29,7 +30,8 @@ _UNKNOWN_BYTES = 2**17
 class RangePlan:
     span: KeyRange
     #: Typed entries, with `_row`, the last version's row that still holds, and `_digest`, that of the
-    #: image last seen under this id. `_same` says that its fingerprint has not changed.
+    #: image last seen under this id. `_same` says that its fingerprint has not changed, and
+    #: `_last_row` is that image's row even if it has, unless all rows are being made anew.
     entries: list[Piece]
     pending: list[Piece]
     #: The `_digest` and `_row` of rows that no entry keeps. A renamed or repacked image is among them.
@@ -102,6 +104,9 @@ def _plan_range(
     space: Workspace,
 ) -> RangePlan:
     entries = apply_types(read_range(space.root, pieces, span, "id", schema), types)
+    for name in metadata_of(entries.schema):
+        if entries[name].type == pa.string():
+            entries = with_column(entries, name, redact_cells(entries[name]))
     if (at := first_repeat(entries["id"])) is not None:
         files = " and ".join(dict.fromkeys(entries["_file"][at : at + 2].to_pylist()))
         raise SourceError(f'the id "{entries["id"][at]}" is repeated (for {files}); each image needs its own')
@@ -115,6 +120,7 @@ def _plan_range(
     rows = pc.if_else(pc.and_(same, reuse), was["_row"], None)
     planned = with_column(entries, "_reason", reasons).drop_columns("_secret")
     added = {"_retry": entries["_reason"].is_valid(), "_row": rows, "_digest": was["_digest"], "_same": same}
+    added["_last_row"] = pc.if_else(reuse, was["_row"], None)
     for name, column in added.items():
         planned = planned.append_column(name, column)
 

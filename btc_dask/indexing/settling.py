@@ -13,7 +13,7 @@ from btc_dask.indexing.plan import Plan, RangePlan, count
 from btc_dask.indexing.previous import FAILURE, Previous
 from btc_dask.indexing.workspace import Workspace
 from btc_dask.monitor import Monitor
-from btc_dask.sources.entries import Kind, metadata_of
+from btc_dask.sources.entries import Kind, metadata_of, with_column
 from btc_dask.store.pieces import Piece, concatenate, read_piece, read_range
 from btc_dask.store.snapshot import write_part
 
@@ -72,7 +72,11 @@ def _settle_range(
     entries = concatenate(read_piece(root, piece) for piece in plan.entries)
     found = read_range(root, outcomes, span, "id", OUTCOME)
     found = found.take(pc.index_in(entries["id"], found["id"]))
-    row, reason = (pc.coalesce(found[name], entries[name]) for name in ("_row", "_reason"))
+    # An outage is no removal. The item keeps its row, under a fingerprint that has it tried again.
+    stale = pc.and_(found["_host_down"].fill_null(False), entries["_last_row"].is_valid())
+    entries = with_column(entries, "_fingerprint", pc.if_else(stale, "", entries["_fingerprint"]))
+    row = pc.if_else(stale, entries["_last_row"], pc.coalesce(found["_row"], entries["_row"]))
+    reason = pc.if_else(stale, None, pc.coalesce(found["_reason"], entries["_reason"]))
     retry, digest = (pc.coalesce(found[name], entries[name]) for name in ("_retry", "_digest"))
     is_item = pc.or_(row.is_valid(), found["_features"].is_valid())
 
@@ -88,12 +92,13 @@ def _settle_range(
     repacked = pc.and_(pc.greater_equal(entries["_kind"], Kind.TAR), pc.equal(digest, entries["_digest"]))
     was_item = entries["_digest"].is_valid()
     stays = pc.and_(is_item, was_item)
-    unchanged = count(pc.and_(stays, pc.or_(entries["_same"], repacked.fill_null(False))))
+    unchanged = count(pc.and_(stays, pc.or_(pc.or_(entries["_same"], stale), repacked.fill_null(False))))
     counts = Counter(
         added=len(items) - count(stays),
         changed=count(stays) - unchanged,
         removed=len(old_items) - count(stays),
         unchanged=unchanged,
+        stale=count(stale),
         failed=len(failures),
         ignored=len(entries) - len(items) - len(failures),
         vanished=len(old_items) - count(was_item),

@@ -19,9 +19,10 @@ from btc_dask.features.distances import Rows, aligned
 from btc_dask.features.extract import Extractor
 from btc_dask.images.prepare import ImageData
 from btc_dask.limits import MAX_FILE_BYTES
+from btc_dask.redaction import redact
 from btc_dask.retrieval.blocks import Block, Blocks
 from btc_dask.sources.files import read_image_file
-from btc_dask.storage import Location, StrPath, redact
+from btc_dask.storage import Location, StrPath
 
 Query = StrPath | ImageData | bytearray | io.IOBase
 

@@ -109,6 +109,13 @@ def _scan_tar(file: IO[bytes], contents: _Contents) -> None:
 
     for member in tar.members(file):
         contents.add(_Member(member.name, member.offset, member.size, member.size), partial(read, member))
+    try:
+        while isinstance(file, gzip.GzipFile) and file.read(2**20):
+            pass  # Its one checksum comes at the very end.
+    except gzip.BadGzipFile as error:
+        if "CRC" in str(error):  # Otherwise it is only bytes after the stream.
+            contents.images.clear()
+            raise
 
 
 def _scan_zip(file: IO[bytes], contents: _Contents) -> None:

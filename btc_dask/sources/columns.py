@@ -47,6 +47,8 @@ class Evidence:
     point_numbers: int = 0
     comma_integers: int = 0
     comma_numbers: int = 0
+    #: Numbers with a mark, in files where only a point can be the decimal mark.
+    bound_to_point: int = 0
     #: The lowest cell that is no number, and the lowest that the two marks read differently.
     odd: str = ""
     ambiguous: str = ""
@@ -70,7 +72,8 @@ class Evidence:
 @dataclass(frozen=True)
 class ColumnType:
     name: str  # One of COLUMN_TYPES, or "empty" while there is nothing to go by.
-    mark: str = "point"
+    #: The decimal mark, where the table, the user or an earlier run has shown it.
+    mark: str | None = None
     #: Some cells do not fit. They become null, and their text is kept in `<column>_text`.
     has_odd_cells: bool = False
 
@@ -98,7 +101,15 @@ def _evidence(column: pa.ChunkedArray, decimal_commas: bool) -> Evidence:
     comma_integer, comma = (
         fits(kind["comma"]) & (decimal_commas | ~has_mark) for kind in (_INTEGER, _NUMBER)
     )
-    masks = (boolean, fits(_LEADING_ZERO), point_integer, point, comma_integer, comma)
+    masks = (
+        boolean,
+        fits(_LEADING_ZERO),
+        point_integer,
+        point,
+        comma_integer,
+        comma,
+        point & has_mark & (not decimal_commas),
+    )
     examples = (~(point | comma | boolean), point & comma & has_mark)
     fields: list[Any] = [
         int(counts.sum()),
@@ -109,9 +120,12 @@ def _evidence(column: pa.ChunkedArray, decimal_commas: bool) -> Evidence:
 
 
 def decide_types(
-    evidence: Mapping[str, Evidence], stored: Mapping[str, str], options: SourceOptions
+    evidence: Mapping[str, Evidence],
+    stored: Mapping[str, str],
+    marks: Mapping[str, str],
+    options: SourceOptions,
 ) -> tuple[dict[str, ColumnType], list[str]]:
-    """Each column's type and any warnings, given the last version's types and the user's."""
+    """Each column's type and any warnings, given the last version's types and marks, and the user's."""
     forced = {column_name(name): kind.lower() for name, kind in (options.column_types or {}).items()}
     for name, kind in forced.items():
         if kind not in COLUMN_TYPES:
@@ -126,7 +140,7 @@ def decide_types(
     table_mark = shown.pop() if len(shown) == 1 else None
     types = {}
     for name, found in evidence.items():
-        mark = found.mark or options.decimal or table_mark
+        mark = found.mark or options.decimal or marks.get(name) or table_mark
         types[name] = _decide(name, found, mark, stored.get(name), forced.get(name), warnings)
     return types, warnings
 
@@ -157,6 +171,10 @@ def _decide(
             f'"{name}" is stored as {settled}, but {odd:,} of {found.cells:,} cells are text{example}; '
             f"correct the table, or accept that with {way_out}text"
         )
+    if mark == "comma" and found.bound_to_point:
+        raise SourceError(
+            f'"{name}" has decimal commas in some files and points in others; use one throughout'
+        )
     if found.ambiguous and not mark:
         raise SourceError(
             f'"{name}" has "{found.ambiguous}", where the mark may be for decimals or for thousands; '
@@ -164,7 +182,7 @@ def _decide(
         )
     if odd:
         warnings.append(f'"{name}" is {kind}, but {odd:,} cell(s){example} are not; see "{name}_text"')
-    return ColumnType(kind, mark or "point", odd > 0)
+    return ColumnType(kind, mark, odd > 0)
 
 
 def apply_types(table: pa.Table, types: Mapping[str, ColumnType]) -> pa.Table:
@@ -173,12 +191,13 @@ def apply_types(table: pa.Table, types: Mapping[str, ColumnType]) -> pa.Table:
         if kind.name in {"text", "empty"}:
             table = with_column(table, name, text)
             continue
+        mark = kind.mark or "point"
         pattern, target = {
             "boolean": (_BOOLEAN, pa.bool_()),
-            "integer": (_INTEGER[kind.mark], pa.int64()),
-            "number": (_NUMBER[kind.mark], pa.float64()),
+            "integer": (_INTEGER[mark], pa.int64()),
+            "number": (_NUMBER[mark], pa.float64()),
         }[kind.name]
-        fits, (decimal, grouping) = pc.match_substring_regex(text, pattern), _MARKS[kind.mark]
+        fits, (decimal, grouping) = pc.match_substring_regex(text, pattern), _MARKS[mark]
         cells = pc.replace_substring_regex(pc.if_else(fits, text, None), f"[{grouping}{_SPACERS}]", "")
         cells = pc.replace_substring(pc.replace_substring(cells, decimal, "."), "\u2212", "-")
         table = with_column(table, name, cells.cast(target))

@@ -57,11 +57,11 @@ def choose_key(items: pa.Table, feed_keys: Iterable[pa.ChunkedArray], on: str, o
     return best
 
 
-def join(items: pa.Table, feed: pa.Table, origin: Location) -> pa.Table:
-    """A left join on `KEY`, by which the feed is sorted."""
+def join(items: pa.Table, feed: pa.Table, origin: Location) -> tuple[pa.Table, int]:
+    """A left join on `KEY`, by which the feed is sorted, and how many items found a row."""
     if (at := first_repeat(feed[KEY])) is not None:
         raise SourceError(f'{origin} has more than one row for "{feed[KEY][at]}"; each needs exactly one')
     matched = feed.take(pc.index_in(items[KEY], feed[KEY]))
     for name in metadata_of(feed.schema):
         items = with_column(items, name, matched[name])
-    return items.drop_columns(KEY)
+    return items.drop_columns(KEY), len(items) - matched[KEY].null_count

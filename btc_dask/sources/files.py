@@ -4,6 +4,7 @@ import io
 import os
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import IO, Any
 
@@ -106,12 +107,12 @@ def describe_all(locations: Sequence[Location]) -> list[File | None]:
     def listed_together(location: Location) -> tuple[str, str]:
         if location.is_local:
             return "", ""
-        return str(location.fs.protocol), location.path.partition("/")[
-            0
-        ] if location.is_s3 else location.parent.path
+        bucket = location.path.partition("/")[0]
+        return str(location.fs.protocol), bucket if location.is_s3 else location.parent.path
 
     found: dict[Location, File | None] = {}
-    for (protocol, _), grouped in groupby(sorted(locations, key=listed_together), listed_together):
+    possible = (one for one in locations if not one.is_s3 or one.path.partition("/")[2])
+    for (protocol, _), grouped in groupby(sorted(possible, key=listed_together), listed_together):
         group = list(grouped)
         if not protocol:
             found |= {location: describe(location) for location in group}
@@ -121,7 +122,7 @@ def describe_all(locations: Sequence[Location]) -> list[File | None]:
         except FileNotFoundError:
             listed = {}
         found |= {location: listed.get(location.path) for location in group}
-    return [found[location] for location in locations]
+    return [found.get(location) for location in locations]
 
 
 def _list_folder(folder: Location) -> dict[str, File]:
@@ -132,12 +133,9 @@ def _list_folder(folder: Location) -> dict[str, File]:
 def _list_keys(locations: Sequence[Location]) -> dict[str, File]:
     """List only the stretches of a bucket that hold a wanted key."""
     wanted = {location.path for location in locations}
-    folder = locations[0].parent
-    while (
-        not all(path.startswith(folder.path + "/") for path in (min(wanted), max(wanted)))
-        and "/" in folder.path
-    ):
-        folder = folder.parent
+    # Not `commonpath`, which would tidy away the doubled slashes that a key may have.
+    shared = os.path.commonprefix(list(wanted)).rpartition("/")[0]  # noqa: RUF071
+    folder = replace(locations[0], path=shared)
     found, reached = dict[str, File](), ""
     for key in sorted(path[len(folder.path) + 1 :] for path in wanted):
         while key > reached:

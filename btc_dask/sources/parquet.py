@@ -25,6 +25,7 @@ def _open(location: Location, size: int) -> pq.ParquetFile:
 def image_column(schema: pa.Schema, options: SourceOptions) -> str | None:
     """The column of image bytes, or None if this is a table of paths or of something else."""
     candidates = {column_name(field.name): field.name for field in schema if holds_bytes(field.type)}
+    candidates.pop("id", None)
     if options.path_column:
         return candidates.get(column_name(options.path_column))
     usual = [candidates[name] for name in _USUAL_NAMES if name in candidates]

@@ -8,11 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from btc_dask.errors import OptionError, SourceError
+from btc_dask.redaction import redact, redact_image_url
 from btc_dask.sources.entries import File, Kind, column_name, entries, with_column
 from btc_dask.sources.files import describe_all
 from btc_dask.sources.settings import SourceOptions
 from btc_dask.sources.tables import Batch, Required, as_text, read_table
-from btc_dask.storage import Location, is_web_url, redact
+from btc_dask.storage import Location, is_web_url
 
 _PATHS_CHECKED = 25
 
@@ -22,40 +23,48 @@ def list_rows(location: Location, file: File, root: Location, options: SourceOpt
     required = Required(column_name(options.path_column or "path"), "--path-column")
     folder, start = "" if options.image_root else posixpath.dirname(file.path), 0
     for batch in read_table(location, file, required):
-        columns = dict(zip(batch.table.column_names, batch.table.columns, strict=True))
-
-        def text_of(name: str, flag: str) -> list[str | None]:
-            if name not in columns:  # noqa: B023
-                raise Required(name, flag).missing(location, columns)  # noqa: B023
-            return as_text(columns[name], name).to_pylist()  # noqa: B023
-
-        paths = [_tidy(path, folder) if path else "" for path in text_of(required.column, required.flag)]
-        shown = [redact(path) if "://" in path else path for path in paths]
-        id_column = column_name(options.id_column or "id")
-        named = text_of(id_column, "--id-column") if options.id_column or id_column in columns else shown
-        stamps: Sequence[str | None] = [None] * len(paths)
-        if options.fingerprint_column:
-            stamps = text_of(column_name(options.fingerprint_column), "--fingerprint-column")
+        paths = [_tidy(path, folder) if path else "" for path in _text(batch.table, required, location)]
         if start == 0:
             _check_paths(location, root, paths)
-        fields = {
-            "id": [one or f"{file.path}/{row}" for row, one in enumerate(named, start)],
-            "_file": shown,
-            "_kind": Kind.FILE,
-            "_secret": [path if path != public else None for path, public in zip(paths, shown, strict=True)],
-            "_fingerprint": [
-                stamp or _url_fingerprint(path) for stamp, path in zip(stamps, paths, strict=True)
-            ],
-            "_reason": [
-                "the path is empty" if not path else None if one else f"the row of {public} has no id"
-                for path, public, one in zip(paths, shown, named, strict=True)
-            ],
-        }
-        metadata = {
-            name: column for name, column in columns.items() if name not in {id_column, required.column}
-        }
-        yield Batch(entries(fields, metadata), batch.decimal_commas)
+        yield Batch(
+            _entries(batch.table, paths, f"{file.path}/", start, location, options), batch.decimal_commas
+        )
         start += len(paths)
+
+
+def _text(table: pa.Table, required: Required, origin: Location) -> list[str | None]:
+    if required.column not in table.column_names:
+        raise required.missing(origin, table.column_names)
+    return as_text(table[required.column], required.column).to_pylist()
+
+
+def _entries(
+    table: pa.Table, paths: list[str], prefix: str, start: int, origin: Location, options: SourceOptions
+) -> pa.Table:
+    """A row with no id is named by `prefix` and its number, which counts from `start`."""
+    shown = [redact_image_url(path) if "://" in path else path for path in paths]
+    id_column = column_name(options.id_column or "id")
+    ids: Sequence[str | None] = shown
+    if options.id_column or id_column in table.column_names:
+        ids = _text(table, Required(id_column, "--id-column"), origin)
+    stamps: Sequence[str | None] = [None] * len(paths)
+    if options.fingerprint_column:
+        stamps = _text(
+            table, Required(column_name(options.fingerprint_column), "--fingerprint-column"), origin
+        )
+    fields = {
+        "id": [one or f"{prefix}{row}" for row, one in enumerate(ids, start)],
+        "_file": shown,
+        "_kind": Kind.FILE,
+        "_secret": [path if path != public else None for path, public in zip(paths, shown, strict=True)],
+        "_fingerprint": [stamp or _url_fingerprint(path) for stamp, path in zip(stamps, paths, strict=True)],
+        "_reason": [
+            "the path is empty" if not path else None if one else f"the row of {path} has no id"
+            for path, one in zip(shown, ids, strict=True)
+        ],
+    }
+    used = {id_column, column_name(options.path_column or "path")}
+    return entries(fields, {name: table[name] for name in table.column_names if name not in used})
 
 
 def _tidy(path: str, folder: str) -> str:

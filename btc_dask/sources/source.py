@@ -62,17 +62,16 @@ class Survey:
         has_images, is_named = False, source.folder != source.location
         try:
             for file in expand(source.location)[1]:
-                kind = (
-                    None
-                    if (clutter := is_clutter(file.path) and file.path != source.location.name)
-                    else kind_of(file.path)
-                )
+                if is_clutter(file.path) and file.path != source.location.name:
+                    self.ignored += 1
+                    continue
+                kind = kind_of(file.path)
                 if kind in (Kind.FILE, Kind.UNSURE):
                     has_images = has_images or kind == Kind.FILE
                     images.append((file, kind))
                 elif kind:
                     self.containers.append(Container(file, kind))
-                elif not clutter and table_format(file.path, named=is_named):
+                elif table_format(file.path, named=is_named):
                     tables.append(file)
                 else:
                     self.ignored += 1

@@ -64,7 +64,11 @@ def read_tables(location: Location, required: Required) -> Iterator[Batch]:
     """A table in one file, or in those of a folder or glob."""
     root, files = expand(location)
     try:
-        tables = [file for file in files if table_format(file.path, named=root != location)]
+        tables = [
+            file
+            for file in files
+            if file.path == location.name or table_format(file.path, named=root != location)
+        ]
     except FileNotFoundError:
         raise SourceError(f"{location} does not exist") from None
     if not tables:
@@ -93,23 +97,23 @@ def _csv_batches(text: IO[str], origin: Location, required: Required) -> Iterato
     csv.field_size_limit(max(csv.field_size_limit(), 2**24))  # A description may be a whole web page.
     head = list(islice(text, _HEADER_WITHIN))
     skipped, delimiter = _find_header(head, origin, required)
-    reader = csv.reader(chain(head[skipped:], text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = _records(chain(head[skipped:], text), delimiter)
     line = skipped  # Where the last whole row ended.
 
     def rows() -> Iterator[list[str]]:
         nonlocal line
-        for row in reader:
+        for row, lines in reader:
             if len(row) > len(header) and "".join(row[len(header) :]).strip():
                 raise csv.Error(
                     f"{len(row)} cells under {len(header)} headers; quote cells that hold {delimiter!r}"
                 )
             if row != header and "".join(row).strip():  # Joined files repeat their header.
                 yield row[: len(header)]
-            line = skipped + reader.line_num
+            line += lines
 
     try:
-        header = next(reader)
-        line, names = skipped + reader.line_num, _names(header, origin)
+        header, lines = next(reader)
+        line, names = skipped + lines, _names(header, origin)
         for batch in batches(rows()):
             cells = list(zip_longest(*batch, fillvalue=""))
             cells += [("",) * len(batch)] * (len(names) - len(cells))
@@ -120,6 +124,30 @@ def _csv_batches(text: IO[str], origin: Location, required: Required) -> Iterato
             yield Batch(pa.table(columns), delimiter != ",")
     except csv.Error as error:
         raise SourceError(f"{origin}, line {line + 1}: {error}") from None
+
+
+def _records(lines: Iterable[str], delimiter: str) -> Iterator[tuple[list[str], int]]:
+    """Each row, and how many lines it took.
+
+    A stray quote within a line is read as spreadsheets read it. One that is never closed would swallow
+    the rows after it, so a row of several lines must be quoted properly.
+    """
+    taken: list[str] = []
+
+    def taking() -> Iterator[str]:
+        for line in lines:
+            taken.append(line)
+            yield line
+
+    for row in csv.reader(taking(), delimiter=delimiter, skipinitialspace=True):
+        if len(taken) > 1:
+            trimmed = (re.sub(rf'" +(?=[{delimiter}\r\n]|$)', '"', line) for line in taken)
+            try:
+                next(csv.reader(trimmed, delimiter=delimiter, skipinitialspace=True, strict=True))
+            except csv.Error:
+                raise csv.Error("a quote is not closed") from None
+        yield row, len(taken)
+        taken.clear()
 
 
 def _find_header(lines: Sequence[str], origin: Location, required: Required) -> tuple[int, str]:
@@ -216,7 +244,8 @@ def parquet_metadata(parquet: pq.ParquetFile, origin: object) -> Iterator[pa.Tab
     wanted = [
         field.name
         for field in parquet.schema_arrow
-        if not holds_bytes(field.type) and not field.name.startswith("__index_level_")
+        if (column_name(field.name) == "id" or not holds_bytes(field.type))
+        and not field.name.startswith("__index_level_")
     ]
     for batch in parquet.iter_batches(BATCH_ROWS, columns=wanted, use_threads=False):
         columns = zip(_names(batch.schema.names, origin), map(_plain, batch.columns), strict=True)
@@ -226,6 +255,8 @@ def parquet_metadata(parquet: pq.ParquetFile, origin: object) -> Iterator[pa.Tab
 def _plain(column: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
+    if column.type == pa.uuid():
+        return pa.array([one and str(one) for one in column.to_pylist()], pa.string())
     if column.type in (pa.large_string(), pa.string_view()):
         return column.cast(pa.string())
     if pa.types.is_floating(column.type):  # NaN equals nothing, and would look changed on every run.
@@ -235,9 +266,12 @@ def _plain(column: pa.Array) -> pa.Array:
 
 def as_text(column: Any, name: str) -> Any:
     """Ids, paths, keys and labels are text, whatever type a file gave them. Empty is null."""
-    if pa.types.is_nested(column.type):
-        raise SourceError(f'the column "{name}" holds {column.type} values, which cannot serve as text')
     if pa.types.is_floating(column.type) and pc.all(pc.equal(column, pc.floor(column))).as_py():
         column = column.cast(pa.int64(), safe=False)  # pandas turns whole numbers into floats beside a gap.
-    text = pc.utf8_trim_whitespace(column.cast(pa.string()))
+    try:
+        text = pc.utf8_trim_whitespace(column.cast(pa.string()))
+    except pa.ArrowException:
+        raise SourceError(
+            f'the column "{name}" holds {column.type} values, which cannot serve as text'
+        ) from None
     return pc.if_else(pc.equal(text, ""), None, text)

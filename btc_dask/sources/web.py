@@ -7,11 +7,12 @@ from urllib.parse import urlsplit
 
 import requests
 from requests.adapters import HTTPAdapter
+from urllib3.exceptions import LocationValueError, ProtocolError, ReadTimeoutError
 from urllib3.util import Retry
 
-from btc_dask.errors import StorageError, UnavailableImageError
+from btc_dask.errors import HostDownError, ImageError, StorageError, UnavailableImageError
 from btc_dask.limits import check_file_size
-from btc_dask.storage import redact
+from btc_dask.redaction import redact
 
 _BUSY = (408, 429, 500, 502, 503, 504)
 _TIMEOUT = (10, 30)  # Seconds to connect, and between two packets.
@@ -30,6 +31,14 @@ def _session(connections: int) -> requests.Session:
     return session
 
 
+def _is_overloaded(error: requests.RequestException) -> bool:
+    """As against a host that is simply gone, which must not block the job night after night."""
+    cause = getattr(error.args[0], "reason", error.args[0]) if error.args else None
+    return isinstance(error, requests.exceptions.RetryError) or isinstance(
+        cause, ReadTimeoutError | ProtocolError
+    )
+
+
 class Downloader:
     """Gets URLs, with at most `connections` requests at once to a host from this process.
 
@@ -45,25 +54,26 @@ class Downloader:
         try:
             host = urlsplit(url).hostname or ""
             data = self._download(url)
-        except (
-            requests.exceptions.RetryError,
-            requests.Timeout,
-            requests.exceptions.ChunkedEncodingError,
-        ) as error:
-            with self._lock:
-                self._failures[host] += 1
-                if self._failures[host] >= _OUTAGE:
-                    del self._failures[host]
-                    raise StorageError(
-                        f"{host} failed {_OUTAGE} requests in a row, last {redact(url)}"
-                    ) from None
-            raise UnavailableImageError(f"the server kept failing ({type(error).__name__})") from None
         except requests.HTTPError as error:
-            raise UnavailableImageError(f"HTTP {error.response.status_code}") from None
-        except (requests.RequestException, UnicodeError) as error:
-            raise UnavailableImageError(f"the server cannot be reached ({type(error).__name__})") from None
+            status = error.response.status_code
+            raise (HostDownError if status >= 500 else UnavailableImageError)(f"HTTP {status}") from None
+        except ImageError:
+            raise
+        except (ValueError, LocationValueError):
+            raise UnavailableImageError("the URL is malformed") from None
+        except requests.RequestException as error:
+            if _is_overloaded(error):
+                self._count_failure(host, url)
+            raise HostDownError(f"the server gave no image ({type(error).__name__})") from None
         self._failures[host] = 0
         return data
+
+    def _count_failure(self, host: str, url: str) -> None:
+        with self._lock:
+            self._failures[host] += 1
+            if self._failures[host] >= _OUTAGE:
+                del self._failures[host]
+                raise StorageError(f"{host} failed {_OUTAGE} requests in a row, last {redact(url)}") from None
 
     def _download(self, url: str) -> bytes:
         with self._session.get(url, stream=True, timeout=_TIMEOUT) as reply:

@@ -50,9 +50,13 @@ class Snapshot:
     members: Table
     #: The metadata columns of `items`, with their types.
     columns: dict[str, str]
+    #: The columns whose numbers were written with a decimal comma, or with a point.
+    decimal_marks: dict[str, str]
+    #: How many entries the feed had a row for.
+    fed: int
     source: str
     source_options: dict[str, Any]
-    #: Built with `--limit`, so its codebooks are no good for the whole source.
+    #: Built with `--limit`. The first run without it starts afresh.
     trial: bool
 
     @property

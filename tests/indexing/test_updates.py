@@ -130,7 +130,7 @@ def test_a_trial_does_not_leave_its_codebooks_to_the_full_build(disk, packed):
     disk.put({"a.tar": tar_of(shop()), "b.tar": tar_of(shop(2))} if packed else shop(20))
     assert disk.build(limit=4).items == 4
     assert (disk.build().decoded, disk.build().published) == (20, False)
-    with pytest.raises(NotPublishedError, match="16 of the index's 20 images have vanished"):
+    with pytest.raises(OptionError, match="make the trial in a new index"):
         disk.build(limit=4)
 
 

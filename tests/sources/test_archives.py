@@ -214,3 +214,10 @@ def test_parquet_ids_in_any_order(disk, small_chunks):
     assert disk.rows() == loose_rows(disk, {one: photo(n) for n, one in enumerate(ids)})
     with pytest.raises(SourceError, match='the id "007" is repeated'):
         disk.put({"b.parquet": parquet_of({"id": ["007"], "image": [photo(1)]})}).build()
+
+
+def test_a_gzip_stream_that_fails_its_checksum_is_not_trusted(disk):
+    damaged = bytearray(tar_of(shop(6), "w:gz", compresslevel=0))
+    damaged[damaged.index(photo(2)) + 700] ^= 1
+    report = disk.put({"a.tgz": bytes(damaged), "b.tgz": tar_of(shop(2), "w:gz") + b"trailer"}).build()
+    assert (report.items, [one["id"] for one in report.failures]) == (2, ["a.tgz"])

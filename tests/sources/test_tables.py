@@ -2,11 +2,15 @@ import gzip
 import io
 import json
 import re
+import socket
+import uuid
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from btc_dask import OptionError, SourceError, StorageError
+from btc_dask import NotPublishedError, OptionError, SourceError, StorageError
 from btc_dask.sources import web
 from tests.samples import counts, photo, shop, tar_of
 from tests.servers import web_server
@@ -27,6 +31,7 @@ SAVED = {
     "header.csv": CLEAN.replace("id,path,title,price", " ID ,Path, TITLE,Price ").replace(",img", ", ./img"),
     "gaps.csv": "\n" + CLEAN.replace("\n", "\n,,,\n\n"),
     "title.csv": "Spring catalogue, by path and id\nExported 2026-01-05,,,\n\n" + CLEAN,
+    "spaces.csv": CLEAN.replace('"Hat, red"', ' "Hat, red" '),
     "trailing.csv": CLEAN.replace("\n", ",,\n"),
     "short.csv": CLEAN.rstrip(",\n"),
     "joined.csv": CLEAN.replace("7,", "id,path,title,price\n7,"),
@@ -61,7 +66,7 @@ def test_a_table_as_people_save_it_gives_the_clean_result(disk, name):
         ("sku,image\n1,a.jpg\n", r'no "path" column \(found: sku, image\); name one with --path-column'),
         (CLEAN + "7,img/0.jpg,,\n", r'the id "7" is repeated \(for img/\d.jpg and img/\d.jpg\)'),
         (CLEAN.replace('"Hat, red"', "Hat, red"), "line 2: 5 cells under 4 headers"),
-        (CLEAN.replace("Größe", '"Größe'), "line 3: unexpected end of data"),
+        (CLEAN.replace("Größe", '"Größe'), "line 3: a quote is not closed"),
         (CLEAN.replace("title", "Price"), '2 columns named "price"'),
         (CLEAN.encode("cp1252"), "is not UTF-8 text"),
         (CLEAN.encode("utf-16"), "is not UTF-8 text"),
@@ -109,6 +114,25 @@ def test_empty_and_dead_paths_are_failures_that_every_run_tries_again(place):
     }
     assert not place.build("items.csv").published
     assert counts(place.put({"img/later.jpg": photo(5)}).build("items.csv")) == (1, 0, 0, 3, 5)
+
+
+def test_malformed_s3_paths_are_dead_paths(s3, disk):
+    s3.put(IMAGES)
+    odd = [
+        "s3:///x.jpg",
+        "s3://shop",
+        "s3://shop/",
+        "s3://a b/c.jpg",
+        "s3://absent/a.jpg",
+        f"{s3.source}//img/0.jpg",
+        "s3://",
+    ]
+    for place in (s3, disk):
+        report = place.put({"a.csv": "\n".join(["path", f"{s3.source}/img/0.jpg", *odd])}).build("a.csv")
+        assert (report.items, [one["reason"] for one in report.failures]) == (
+            1,
+            ["there is no such file"] * 7,
+        )
 
 
 def test_fingerprints_come_from_a_listing_or_from_a_column(s3, proxy):
@@ -223,7 +247,7 @@ def test_new_prices_make_a_new_table_on_the_same_features(place, small_chunks):
     assert items(place)["price"] == [200 + sku for sku in items(place)["sku"]]
     assert not place.build().published
     place.build(metadata="")
-    assert "price" not in items(place)
+    assert ("price" in items(place), place.open().info().source_options) == (False, {})
 
 
 @pytest.mark.parametrize(
@@ -267,3 +291,64 @@ def test_a_host_that_throttles_fails_the_job(disk, tmp_path, monkeypatch):
         disk.put({"items.csv": "\n".join(["path", *(f"{server.url}/{n}.jpg" for n in range(60))])})
         with pytest.raises(StorageError, match="failed 25 requests in a row"):
             disk.build("items.csv")
+
+
+def test_an_outage_is_no_removal(disk, tmp_path, monkeypatch):
+    def rows(day):
+        lines = (
+            f"{n},{server.url}/{name}?token={day},https://u:p@cdn.example/{n}?sig=x"
+            for n, name in enumerate(shop(6))
+        )
+        return {"items.csv": "\n".join(["id,path,thumb", *lines, "x,http://[bad/x.jpg,"])}
+
+    monkeypatch.setattr(web.Retry, "get_backoff_time", lambda self: 0)
+    disk.put(shop(6) | {"bags/000.jpg": b"<html>Back soon</html>"}, "site")
+    with web_server(tmp_path / "site") as server:
+        assert counts(disk.put(rows(1)).build("items.csv")) == (5, 0, 0, 0, 2)
+        assert counts(disk.put(shop(6), "site").build("items.csv")) == (1, 0, 0, 5, 1)
+        before, server.fault = disk.rows(), lambda path: 503 if "hats" in path else None
+        report = disk.put(rows(2)).put({"hats/001.jpg": photo(50)}, "site").build("items.csv")
+        assert (counts(report), disk.rows()) == ((0, 4, 0, 2, 1), before)
+        assert report.warnings == ["2 image(s) keep their last features, because their host is down"]
+        server.fault = lambda path: None
+        assert disk.build("items.csv").decoded == 1
+    assert items(disk)["thumb"][0] == "https://cdn.example/0?sig="
+
+
+def test_a_host_that_never_answers_fails_the_job(disk, monkeypatch):
+    monkeypatch.setattr(web.Retry, "get_backoff_time", lambda self: 0)
+    monkeypatch.setattr(web, "_TIMEOUT", (5, 0.02))
+    with socket.create_server(("127.0.0.1", 0), backlog=512) as silent:
+        urls = (f"http://127.0.0.1:{silent.getsockname()[1]}/{n}.jpg" for n in range(40))
+        with pytest.raises(StorageError, match="failed 25 requests in a row"):
+            disk.put({"items.csv": "\n".join(["path", *urls])}).build("items.csv")
+
+
+def test_the_decimal_mark_is_remembered(disk):
+    for middle in ("12,50", "12"):
+        disk.put(IMAGES | {"items.csv": table(price=["1.299", middle, "2.499"])}).build("items.csv")
+        assert items(disk)["price"][::2] == [1299, 2499]
+
+
+def test_a_feed_that_was_cut_short_blanks_nothing(disk):
+    lines = ["id,price", *(f"{n:03d},{n}" for n in range(18))]
+    disk.put(shop()).put({"feed": "\n".join(lines)}, "feeds").build(metadata=f"{disk.url}/feeds/feed")
+    with pytest.raises(NotPublishedError, match="rows for 1 images, down from 18"):
+        disk.put({"feed": "\n".join(lines[:2])}, "feeds").build()
+    renamed = disk.put({"feed": "\n".join(["id,cost", *lines[1:]])}, "feeds").build()
+    assert renamed.warnings == ["the source has lost the column(s) price"]
+
+
+def test_cells_of_several_lines_and_stray_quotes(disk):
+    rows = 'id,path,title\n1,img/0.jpg,"two\nlines, ""quoted"" here" \n2,img/1.jpg,5" heel\n'
+    disk.put(IMAGES | {"items.csv": rows}).build("items.csv")
+    assert items(disk)["title"] == ['two\nlines, "quoted" here', '5" heel']
+
+
+@pytest.mark.parametrize("one", [uuid.UUID(int=5), b"007"])
+def test_parquet_ids_of_other_types(disk, one):
+    ids = pa.array([one.bytes], pa.uuid()) if isinstance(one, uuid.UUID) else [one]
+    disk.put(IMAGES)
+    pq.write_table(pa.table({"id": ids, "path": ["img/0.jpg"]}), f"{disk.source}/a.parquet")
+    disk.build("a.parquet")
+    assert items(disk) == {"id": [str(one) if isinstance(one, uuid.UUID) else "007"]}

@@ -126,3 +126,12 @@ def test_a_record_from_the_future_is_refused_by_name(disk, change, message):
     for use in (disk.open, disk.build):
         with pytest.raises(BadIndexError, match=message):
             use()
+
+
+def test_retraining_takes_no_copied_row_from_a_failed_update(disk):
+    disk.put(shop()).build()
+    expected = disk.rows()
+    disk.delete([name for name in disk.files() if name.endswith("features.zarr/c/0/0")], "index")
+    with pytest.raises(BadIndexError, match="is missing"):
+        disk.put(shop()).build()  # The same bytes with new dates, so every row is to be copied.
+    assert (disk.build(retrain=True).decoded, disk.rows()) == (18, expected)
