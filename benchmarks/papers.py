@@ -130,7 +130,7 @@ def codebooks(lab: Lab) -> None:
                 "corel1k": lab.precision("corel1k", **sizes),
                 "vistex640": lab.precision("vistex640", **sizes),
                 "vistex640, Corel's codebooks": lab.precision("vistex640", **lent)
-                + " (0.9255)" * (words == 128),
+                + {64: " (0.9177)", 128: " (0.9255)"}.get(words, ""),
                 "batik300, ODBTC": lab.precision("batik300", recipe="odbtc", **sizes)
                 + (f" ({PUBLISHED_BATIK[words]})" if words in PUBLISHED_BATIK else ""),
                 "batik300, Corel's codebooks": lab.precision("batik300", **lent),
