@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import cycle
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import dask
@@ -65,8 +66,17 @@ def tree_reduce(
 
 
 def persist(tasks: Iterable[Delayed]) -> list[Delayed]:
-    """Keep results in memory. A cluster recomputes any that it loses."""
-    return list(dask.persist(*tasks, scheduler=active_client() or "threads", optimize_graph=False))
+    """Keep results in memory, dealt evenly over the threads. A cluster recomputes any that it loses."""
+    client = active_client()
+    if client is None:
+        return list(dask.persist(*tasks, scheduler="threads", optimize_graph=False))
+    # Left to itself, the scheduler may put two on one worker, and every later pass takes twice as long.
+    seats = sorted((seat, worker) for worker, count in client.nthreads().items() for seat in range(count))
+    workers = cycle([worker for _, worker in seats] or [None])
+    return [
+        client.persist(one, workers=next(workers), allow_other_workers=True, optimize_graph=False)
+        for one in tasks
+    ]
 
 
 def are_lost(persisted: Sequence[Delayed]) -> bool:

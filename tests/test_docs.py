@@ -31,12 +31,11 @@ def home(disk, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if python_of(page)], ids=lambda page: page.name)
-def test_python_examples_run(home, page):
+def test_python_examples_run(home, cluster, page):
     home.index = "idx"
     home.build()
-    finished = subprocess.run(
-        [sys.executable, "-c", python_of(page)], capture_output=True, text=True, check=False
-    )
+    script = python_of(page).replace("tcp://127.0.0.1:8786", cluster.scheduler_address)
+    finished = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
     assert finished.returncode == 0, finished.stderr
 
 
