@@ -49,7 +49,10 @@ class Lab:
 
 
 def mean_psnr(photos: list[Path], **options: object) -> float:
-    encoding, pictures = Recipe(**options).encoding, (prepare(path.read_bytes(), 0).pixels for path in photos)
+    encoding, pictures = (
+        Recipe().changed({"recipe": "edbtc", **options}).encoding,
+        (prepare(path.read_bytes(), 0).pixels for path in photos),
+    )
     return statistics.mean(psnr(pixels, decode(encode(pixels, encoding))) for pixels in pictures)
 
 
@@ -101,7 +104,7 @@ def encoders(lab: Lab) -> None:
 
 
 def rankings(lab: Lab) -> None:
-    parts = list(Recipe().parts)
+    parts = list(Recipe("edbtc").parts)
     subsets = [subset for size in (1, 2, 3) for subset in itertools.combinations(parts, size)]
     cases = {
         " + ".join(subset): {"weights": {part: int(part in subset) for part in parts}} for subset in subsets

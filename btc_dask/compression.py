@@ -64,7 +64,9 @@ def compress(
     target = Location.parse(out, storage_options)
     if not target.name.lower().endswith(".npz"):
         raise OptionError(f"{target.name} must end in .npz")
-    base = open_record(Location.parse(like, storage_options)).snapshot.recipe if like else Recipe(max_side=0)
+    base = open_record(Location.parse(like, storage_options)).snapshot.recipe if like else Recipe()
+    if base.is_product:  # It takes any stream.
+        base = base.changed({option.name: option.default for option in STREAM_OPTIONS})
     recipe = base.changed(checked(options, STREAM_OPTIONS))
     try:
         picture = prepare(read_image(image, storage_options or {}), recipe.max_side)

@@ -112,8 +112,8 @@ class Index:
 
     @property
     def features(self) -> "dask.array.Array":
-        """`(items, bins)` float32. Each part of a row is a histogram that sums to about 1."""
-        return collections.feature_array(self._chunks)
+        """`(items, bins)` float32, from 0 to 1: what the distances are taken between."""
+        return collections.feature_array(self._chunks, self.recipe.companded)
 
     @property
     def items(self) -> "dask.dataframe.DataFrame":

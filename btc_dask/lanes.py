@@ -184,27 +184,44 @@ def magnitude(_: Any, values: Any) -> Any:
 
 @intrinsic
 def total(_: Any, values: Any) -> Any:
-    """The sum of float lanes, halving the vector each time."""
+    """The sum of the lanes, halving the vector each time."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         sums = args[0]
         while half := sums.type.count // 2:
             halves = (_shuffle(builder, sums, sums, range(i, i + half)) for i in (0, half))
-            sums = builder.fadd(*halves)
+            sums = (builder.fadd if values == _FLOATS else builder.add)(*halves)
         return builder.extract_element(sums, _INDEX(0))
 
-    return types.float32(values), emit
+    return values.dtype(values), emit
 
 
 @intrinsic
-def square_plus(_: Any, root: Any, addend: Any) -> Any:
-    """`root * root + addend`, fused where the CPU can. All agree as long as the square is exact."""
+def times_plus(_: Any, left: Any, right: Any, addend: Any) -> Any:
+    """`left * right + addend`, fused where the CPU can. All agree as long as the product is exact."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        square = builder.fmul(args[0], args[0], flags=["contract"])
-        return builder.fadd(square, args[1], flags=["contract"])
+        product = builder.fmul(args[0], args[1], flags=["contract"])
+        return builder.fadd(product, args[2], flags=["contract"])
 
-    return _FLOATS(root, addend), emit
+    return _FLOATS(left, right, addend), emit
+
+
+@intrinsic
+def squared_gaps(_: Any, levels: Any, offset: Any, others: Any, other_offset: Any) -> Any:
+    """Between 32 bytes and 32 int16 values, with two squares summed in each lane: one x86 instruction."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        left = builder.load(_pointer(context, builder, levels, args[0], args[1], 2 * LANES), align=1)
+        right = builder.load(_pointer(context, builder, others, args[2], args[3], 2 * LANES), align=1)
+        gaps = builder.sub(builder.zext(left, right.type), right)
+        even, odd = (
+            builder.sext(_shuffle(builder, gaps, gaps, range(first, 2 * LANES, 2)), _INTEGER_VECTOR)
+            for first in (0, 1)
+        )
+        return builder.add(builder.mul(even, even), builder.mul(odd, odd))
+
+    return _INTEGERS(levels, types.intp, others, types.intp), emit
 
 
 @intrinsic

@@ -82,12 +82,17 @@ def _bag(pen: ImageDraw.ImageDraw, colour: Colour, vary: Callable[[int], int]) -
 KINDS = {"shoes": _shoe, "hats": _hat, "watches": _watch, "bags": _bag}
 
 
-def draw(kind: str, colour: str, seed: int) -> Image.Image:
+def cut_out(kind: str, colour: str, seed: int) -> Image.Image:
     chance = random.Random(f"{kind} {colour} {seed}")
-    canvas = Image.new("RGB", (_CANVAS, _CANVAS), "white")
+    canvas = Image.new("RGBA", (_CANVAS, _CANVAS))
     tone = _shade(COLOURS[colour], chance.uniform(0.95, 1.05))
     KINDS[kind](ImageDraw.Draw(canvas), tone, lambda most: chance.randint(-most, most))
-    return canvas.rotate(chance.uniform(-6, 6), fillcolor="white").reduce(3)
+    return canvas.rotate(chance.uniform(-6, 6)).reduce(3)
+
+
+def draw(kind: str, colour: str, seed: int) -> Image.Image:
+    thing = cut_out(kind, colour, seed)
+    return Image.alpha_composite(Image.new("RGBA", thing.size, "white"), thing).convert("RGB")
 
 
 def draw_shop(folder: Path, each: int = 6) -> Path:

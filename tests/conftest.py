@@ -107,5 +107,5 @@ def shop_index(tmp_path_factory):
     files |= {"bags/copy.jpg": files["hats/001.jpg"], "shoes/copy.jpg": files["hats/001.jpg"]}
     place = Place(fsspec.filesystem("file", auto_mkdir=True), str(folder), str(folder)).put(files)
     with dask.config.set({"btc_dask.chunk_rows": 7}):
-        btc_dask.build_index(place.source, place.index, **SMALL)
+        btc_dask.build_index(place.source, place.index, recipe="edbtc", **SMALL)
     return place

@@ -131,6 +131,52 @@ def nearest(vectors, codebook):
     return ((vectors[:, None].astype(int) - codebook[None].astype(int)) ** 2).sum(axis=2).argmin(axis=1)
 
 
+def product(rgb, mask, isolation, codebook):
+    """The product recipe's row for a framed picture, block by block, as docs/recipes.md has it."""
+    near, texture, cells = np.zeros(len(codebook)), np.zeros((8, 4)), np.zeros((8, 6, 8))
+    offsets, middles = np.array([-3, -1, 1, 3]), (np.arange(32) + 0.5) / 32
+
+    def spread(colour, reach):
+        bell = (1 + ((codebook - np.asarray(colour, float)) ** 2).sum(axis=1) / (16 * reach**2)) ** -8
+        return bell / bell.sum()
+
+    def tent(place, bins):
+        return np.maximum(1 - np.abs(np.clip(place, 0, bins - 1) - np.arange(bins)), 0)
+
+    def pooled(at, count):
+        bells = np.exp(-0.5 * ((middles[:, None] - (np.arange(count) + 0.5) / count) / 0.08) ** 2)
+        return bells[at] / bells.sum(axis=0)
+
+    for y, x in itertools.product(range(32), repeat=2):
+        window = np.s_[2 * y : 2 * y + 4, 2 * x : 2 * x + 4]
+        (low,), (high,), (bits,) = blockwise(btc_block, rgb[window], 4)
+        (faint,), (strong,), (inside,) = blockwise(btc_block, np.dstack([mask[window]] * 3), 4)
+        belongs, contrast = np.where(inside, strong[0], faint[0]) / 255, np.abs(np.subtract(high, low)).max()
+        weight = (
+            belongs.mean() ** 2 / np.prod(1 + (11 - 7 * isolation) / 4 * (middles[[y, x]] - 0.5) ** 2) ** 4
+        )
+        for side, (red, green, blue) in enumerate((low, high) if y % 2 == 0 else ()):
+            chroma = np.array([red - green, (red + green) / 2 - blue])
+            chroma = 128 + 0.55 * chroma * np.sqrt(128 / np.sqrt(chroma @ chroma + 64))
+            if (share := weight * belongs[bits == side].sum() / 16) > 1e-4:
+                near += share * spread([(red + 2 * green + blue) / 16, *chroma], 3)
+        parted = (bits[1:] != bits[:-1]).sum() + (bits[:, 1:] != bits[:, :-1]).sum()
+        texture += weight * np.outer(tent(np.log2(contrast + 0.5), 8), tent((parted - 4) / 2.5, 4))
+        edges = (
+            (bits, strong[0] / 255 * np.sqrt(contrast / 127.5)),
+            (inside, 3 * (strong[0] - faint[0]) / 255),
+        )
+        for bitmap, strength in edges:
+            slope = complex(bitmap.sum(axis=0) @ offsets, bitmap.sum(axis=1) @ offsets)
+            turn = np.abs((np.angle(slope) / np.pi * 8 - np.arange(8) + 4) % 8 - 4)
+            shares = np.einsum("i,j,k", pooled(y, 8), pooled(x, 6), np.maximum(1 - turn, 0))
+            cells += strength * abs(slope) * shares
+    wide = sum(share * spread(word, 8) for share, word in zip(near, codebook, strict=True))
+    shape = np.maximum(cells, cells[:, ::-1, -np.arange(8)])[:, :3]
+    parts = (near**0.5 + wide**0.5, 1), (shape**0.5, 0.9 + 1.2 * isolation), (texture**0.5, 0.7)
+    return np.concatenate([length * part.ravel() / np.linalg.norm(part) for part, length in parts])
+
+
 def distances(query, rows, parts, weights, distance):
     """Equations 1 to 4 of the ODBTC paper."""
     a, b = np.asarray(query, float), np.asarray(rows, float)

@@ -10,9 +10,9 @@ from btc_dask.options import Option
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def flags(options: Iterable[Option], *, defaults: dict[str, Any] | None = None) -> Callable[[F], F]:
+def flags(options: Iterable[Option]) -> Callable[[F], F]:
     """A flag that is not given is None, so the library can tell it from one that was named."""
-    decorators = [_flag(option, (defaults or {}).get(option.name, option.default)) for option in options]
+    decorators = [_flag(option) for option in options]
 
     def decorate(command: F) -> F:
         for decorator in reversed(decorators):
@@ -22,7 +22,7 @@ def flags(options: Iterable[Option], *, defaults: dict[str, Any] | None = None) 
     return decorate
 
 
-def _flag(option: Option, default: Any) -> Callable[[F], F]:
+def _flag(option: Option) -> Callable[[F], F]:
     if option.kind is bool:
         return click.option(option.flag, is_flag=True, default=None, help=option.help)
     choices = f" One of {', '.join(map(str, option.choices))}." if option.choices else ""
@@ -30,7 +30,7 @@ def _flag(option: Option, default: Any) -> Callable[[F], F]:
         option.flag,
         type=str if option.kind is dict else option.kind,
         metavar=option.metavar or ("N" if option.kind is int else "NAME"),
-        help=option.help + choices + ("" if default is None else f"  [default: {default}]"),
+        help=option.help + choices + ("" if option.default is None else f"  [default: {option.default}]"),
     )
 
 

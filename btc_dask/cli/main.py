@@ -189,7 +189,7 @@ def rollback(index: str, version: int, as_json: bool, **options: Any) -> None:
 @cli.command()
 @click.argument("image")
 @click.argument("out", metavar="OUT.npz")
-@flags(STREAM_OPTIONS, defaults={"max_side": 0})
+@flags(STREAM_OPTIONS)
 @click.option(
     "--like",
     metavar="INDEX",

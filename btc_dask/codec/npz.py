@@ -2,7 +2,7 @@
 
 import io
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, TypeGuard
 
 import msgspec
 import numpy as np
@@ -24,6 +24,10 @@ class _Header:
     encoding: Encoding
     size: tuple[_Side, _Side]
     original_size: tuple[_Side, _Side]
+
+
+def is_stream(data: object) -> TypeGuard[bytes]:
+    return isinstance(data, bytes) and data.startswith(MAGIC)
 
 
 def dump(stream: Stream, original_size: tuple[int, int]) -> bytes:

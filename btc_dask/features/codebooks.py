@@ -1,17 +1,17 @@
-"""The three codebooks of a recipe, and the vectors that they are trained on."""
+"""A recipe's codebooks, and what any descriptor must say about training and using them."""
 
 import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
-from btc_dask.codec.stream import Stream, to_bitmaps, to_rgb
 from btc_dask.features.recipe import Recipe
 from btc_dask.features.vq import Vectors
-
-_TRAINING_BLOCKS = 2**17
-_TRAINING_BITS = 2**23  # Bounds the work of one LBG step on large bitmaps.
+from btc_dask.images.prepare import ImageData
 
 
 @dataclass(frozen=True)
@@ -26,27 +26,9 @@ class CodebookSpec:
     budget: int
 
 
-def codebook_specs(recipe: Recipe) -> dict[str, CodebookSpec]:
-    area = recipe.block_size**2
-    budget = min(_TRAINING_BLOCKS, _TRAINING_BITS // area)
-    return {
-        "chf_min": CodebookSpec(recipe.colors_min, 3, False, _TRAINING_BLOCKS),
-        "chf_max": CodebookSpec(recipe.colors_max, 3, False, _TRAINING_BLOCKS),
-        "bhf": CodebookSpec(recipe.patterns, area, True, budget),
-    }
-
-
-def training_vectors(stream: Stream, part: str, count: int, random: np.random.Generator) -> Vectors:
-    """One part's vectors for up to `count` random blocks."""
-    blocks = random.choice(stream.blocks, min(count, stream.blocks), replace=False)
-    if part == "bhf":
-        return to_bitmaps(stream.words[:, blocks]).reshape(len(blocks), -1) * np.uint8(255)
-    return to_rgb(stream.colors[int(part == "chf_max"), blocks])
-
-
 @dataclass(frozen=True, eq=False)
 class Codebooks:
-    """`(words, dimensions)` bytes for each part: RGB colours, or bitmaps of 0 and 255 row by row."""
+    """`(words, dimensions)` bytes for each part that has one: colours, or bitmaps of 0 and 255."""
 
     parts: dict[str, Vectors]
     #: How many images were sampled to train them.
@@ -62,3 +44,25 @@ class Codebooks:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Codebooks) and self.digest == other.digest
+
+
+class Descriptor(ABC):
+    """A family of recipes."""
+
+    @abstractmethod
+    def __init__(self, recipe: Recipe, codebooks: Codebooks) -> None: ...
+
+    @abstractmethod
+    def __call__(self, image: ImageData) -> NDArray[np.uint8]:
+        """The feature row, one byte a bin."""
+
+    @staticmethod
+    @abstractmethod
+    def codebook_specs(recipe: Recipe) -> dict[str, CodebookSpec]: ...
+
+    @staticmethod
+    @abstractmethod
+    def training_vectors(
+        image: ImageData, recipe: Recipe, counts: Mapping[str, int], random: np.random.Generator
+    ) -> dict[str, Vectors]:
+        """For each codebook, up to its count of the image's vectors."""

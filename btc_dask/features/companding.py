@@ -1,9 +1,9 @@
-"""One byte a bin. Most bins are small, and storing the square root keeps their precision."""
+"""One byte a bin. Most of a histogram's bins are small, and the square root keeps their precision."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-#: A byte squared is this many times the share that it stands for.
+#: `scaled` gives this many times the feature.
 SCALE = 255**2
 
 
@@ -12,5 +12,9 @@ def compand(shares: NDArray[np.float64]) -> NDArray[np.uint8]:
     return (255 * np.sqrt(shares) + 0.5).astype(np.uint8)
 
 
-def expand(rows: NDArray[np.uint8]) -> NDArray[np.float32]:
-    return np.divide(np.square(rows, dtype=np.float32), SCALE, dtype=np.float32)
+def scaled(rows: NDArray[np.uint8], companded: bool) -> NDArray[np.float32]:
+    return np.multiply(rows, rows if companded else 255, dtype=np.float32)
+
+
+def expand(rows: NDArray[np.uint8], companded: bool) -> NDArray[np.float32]:
+    return np.divide(scaled(rows, companded), SCALE, dtype=np.float32)

@@ -2,25 +2,26 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from btc_dask.errors import OptionError, choices_hint
-from btc_dask.features.companding import SCALE
+from btc_dask.features.companding import SCALE, scaled
 from btc_dask.features.recipe import DISTANCES
 from btc_dask.jit import inlined, read_only
-from btc_dask.lanes import LANES, Vector, load, magnitude, repeat, square_plus, to_float, total
+from btc_dask.lanes import LANES, Vector, load, magnitude, repeat, squared_gaps, times_plus, to_float, total
 
 #: The papers leave it open. At 0.001, a bin with a block or two in it cannot outvote a full one.
 EPSILON = 0.001
 
 Rows = NDArray[np.uint8]
-Queries = NDArray[np.float32]
 
 _CANBERRA, _L1, _L2, _CHI2 = (DISTANCES.index(name) for name in ("canberra", "l1", "l2", "chi2"))
+#: L2 on bytes that are not companded needs no floats, and is several times quicker.
+_BYTE_L2 = len(DISTANCES)
 _STEP = 2 * LANES
 _WEIGHT_RANGE = (1e-12, 1e12)  # Beyond it, float32 sums would vanish or overflow.
 
@@ -29,9 +30,17 @@ class Terms(NamedTuple):
     """A metric as kernels take it."""
 
     kind: int
+    companded: bool
     #: `(parts, 2)`: where each part that has a weight starts and stops in an aligned row.
     spans: NDArray[np.int64]
     weights: NDArray[np.float32]
+
+
+class Queries(NamedTuple):
+    #: `(queries, width)`: the bytes, widened.
+    levels: NDArray[np.int16]
+    #: `(queries, 2, width)`: what to add to a row's scaled feature for a - b, and for a + b + ε.
+    addends: NDArray[np.float32]
 
 
 @dataclass(frozen=True)
@@ -41,6 +50,7 @@ class Metric:
     distance: str
     parts: Mapping[str, slice]
     weights: Mapping[str, float]
+    companded: bool
 
     def changed(self, distance: str | None = None, weights: Mapping[str, Any] | None = None) -> Self:
         """With another distance or other weights. A part that is not named keeps its weight."""
@@ -51,18 +61,18 @@ class Metric:
             merged[part] = _weight(part, value)
         if not any(merged.values()):
             raise OptionError("all weights are 0, so nothing can be ranked; give one part a weight")
-        return type(self)(distance or self.distance, self.parts, merged)
+        return replace(self, distance=distance or self.distance, weights=merged)
 
     def only(self, part: str) -> Self:
         return self.changed(weights={name: int(name == part) for name in self.parts})
 
     def terms(self) -> Terms:
-        kind = DISTANCES.index(self.distance)
+        kind = _BYTE_L2 if self.distance == "l2" and not self.companded else DISTANCES.index(self.distance)
         weights = np.array([self.weights[name] for name in self.parts], np.float32)
         stops = np.cumsum([_aligned_width(part) for part in self.parts.values()])
         spans = np.column_stack([[0, *stops[:-1]], stops])
-        unit = np.float32(1 / {_L1: SCALE, _L2: SCALE**2}.get(kind, 1))
-        return Terms(kind, spans[weights > 0], weights[weights > 0] * unit)
+        unit = np.float32(1 / {_L1: SCALE, _L2: SCALE**2, _BYTE_L2: SCALE}.get(kind, 1))
+        return Terms(kind, self.companded, spans[weights > 0], weights[weights > 0] * unit)
 
 
 def _weight(part: str, value: Any) -> float:
@@ -88,27 +98,53 @@ def aligned(rows: Rows, parts: Mapping[str, slice]) -> Rows:
     return read_only(np.insert(rows, gaps, 0, axis=1) if gaps else rows)
 
 
-def as_queries(aligned_rows: Rows) -> Queries:
-    """`(queries, 2, width)`: what to add to a row's squared byte for a - b, and for a + b + ε."""
-    squares = np.square(aligned_rows, dtype=np.float32)
-    return np.stack([-squares, squares + np.float32(EPSILON * SCALE)], axis=1)
+def as_queries(aligned_rows: Rows, terms: Terms) -> Queries:
+    values = scaled(aligned_rows[: 0 if terms.kind == _BYTE_L2 else None], terms.companded)
+    addends = np.stack([-values, values + np.float32(EPSILON * SCALE)], axis=1)
+    return Queries(aligned_rows.astype(np.int16), addends)
 
 
 @inlined
-def _gap_and_base(rows: Rows, row_at: int, queries: Queries, query_at: int) -> tuple[Vector, Vector]:
-    root = to_float(load(rows, row_at))
-    gap = magnitude(square_plus(root, load(queries, query_at)))
-    return gap, square_plus(root, load(queries, query_at + rows.shape[1]))
+def _gap_and_base(
+    rows: Rows, row_at: int, addends: NDArray[np.float32], query_at: int, companded: bool
+) -> tuple[Vector, Vector]:
+    level = to_float(load(rows, row_at))
+    factor = level if companded else repeat(np.float32(255))
+    gap = magnitude(times_plus(level, factor, load(addends, query_at)))
+    return gap, times_plus(level, factor, load(addends, query_at + rows.shape[1]))
 
 
 @inlined
-def part_sum(rows: Rows, row: int, queries: Queries, query: int, kind: int, start: int, stop: int) -> float:
+def part_sum(rows: Rows, row: int, queries: Queries, query: int, terms: Terms, part: int) -> float:
     """One part's unweighted sum. Its order is fixed, so every CPU gives the same float."""
-    row_at, query_at = row * rows.shape[1], 2 * query * rows.shape[1]
+    row_at, query_at = row * rows.shape[1], query * rows.shape[1]
+    steps = range(terms.spans[part, 0], terms.spans[part, 1], _STEP)
+    if terms.kind == _BYTE_L2:
+        squares = repeat(0)
+        for at in steps:
+            squares += squared_gaps(rows, row_at + at, queries.levels, query_at + at)
+        return np.float32(total(squares))  # type: ignore[return-value]
+    if terms.companded:  # A constant in each call, so that neither loop tests it.
+        return _float_sum(rows, row_at, queries.addends, 2 * query_at, steps, terms.kind, True)
+    return _float_sum(rows, row_at, queries.addends, 2 * query_at, steps, terms.kind, False)
+
+
+@inlined
+def _float_sum(
+    rows: Rows,
+    row_at: int,
+    addends: NDArray[np.float32],
+    query_at: int,
+    steps: range,
+    kind: int,
+    companded: bool,
+) -> float:
     sums = repeat(np.float32(0))
-    for at in range(start, stop, _STEP):
-        gap, base = _gap_and_base(rows, row_at + at, queries, query_at + at)
-        next_gap, next_base = _gap_and_base(rows, row_at + at + LANES, queries, query_at + at + LANES)
+    for at in steps:
+        gap, base = _gap_and_base(rows, row_at + at, addends, query_at + at, companded)
+        next_gap, next_base = _gap_and_base(
+            rows, row_at + at + LANES, addends, query_at + at + LANES, companded
+        )
         if kind == _CANBERRA:  # Division is the slow step: two fractions share one.
             sums += (gap * next_base + next_gap * base) / (base * next_base)
         elif kind == _L1:
@@ -123,4 +159,4 @@ def part_sum(rows: Rows, row: int, queries: Queries, query: int, kind: int, star
 @inlined
 def finished(weighted: float, kind: int) -> float:
     """The distance, from the weighted sum of the parts."""
-    return np.sqrt(weighted) if kind == _L2 else weighted
+    return np.sqrt(weighted) if kind in (_L2, _BYTE_L2) else weighted

@@ -6,18 +6,35 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image, ImageCms
 
+_BRIGHTEST_CUT_OUT = 240
 
-def flatten(image: Image.Image) -> Image.Image:
-    """Eight bits a channel in mode L, RGB or CMYK, with any transparency laid on white."""
+
+def flatten(image: Image.Image, outlined: bool = False) -> Image.Image:
+    """Eight bits a channel in mode L, RGB or CMYK, with any transparency laid on white.
+
+    If `outlined`, a cut-out is kept darker than that white, so that a white one can still be found.
+    """
     if image.mode[0] in "IF":
         return _to_eight_bits(image)
     plain = "L" if image.mode in {"1", "L", "LA", "La"} else "RGB"
     if image.has_transparency_data:
         with_alpha = image if image.mode == plain + "A" else image.convert(plain + "A")
         white = Image.new(plain, image.size, "white")
-        white.paste(with_alpha, mask=with_alpha)
+        dimmed = with_alpha
+        if outlined and _is_cut_out(with_alpha):
+            dimmed = with_alpha.point(lambda level: min(level, _BRIGHTEST_CUT_OUT))
+        white.paste(dimmed, mask=with_alpha)
         return white
     return image if image.mode in {plain, "CMYK"} else image.convert(plain)
+
+
+def _is_cut_out(image: Image.Image) -> bool:
+    """Not a whole photo with clear padding or rounded corners, which has its own background."""
+    if not (box := image.getbbox()):
+        return False
+    alpha = np.asarray(image.resize((64, 64), Image.Resampling.NEAREST, box).getchannel("A"))
+    is_inset = min(box[:2]) > 0 and box[2] < image.width and box[3] < image.height
+    return is_inset or bool(alpha.mean() < 0.95 * 255)
 
 
 def _to_eight_bits(image: Image.Image) -> Image.Image:

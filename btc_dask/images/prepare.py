@@ -12,6 +12,7 @@ from btc_dask.codec.tiles import Pixels
 from btc_dask.errors import ImageError
 from btc_dask.images import color
 from btc_dask.images.formats import open_image
+from btc_dask.images.progressive import eighth_scale
 from btc_dask.images.resize import shrink, working_size
 from btc_dask.limits import MAX_JPEG_PIXELS, check_dimensions, check_file_size
 
@@ -37,8 +38,12 @@ class Picture:
     original_size: tuple[int, int]
 
 
-def prepare(image: ImageData, max_side: int) -> Picture:
-    """Decode, turn upright, lay on white, convert to sRGB and reduce to `max_side` (0: never)."""
+def prepare(image: ImageData, max_side: int, *, for_framing: bool = False) -> Picture:
+    """Decode, turn upright, lay on white, convert to sRGB and reduce to `max_side` (0: never).
+
+    `for_framing` trades exact pixels for what finding an object needs: a large progressive JPEG is
+    read from its DC scans alone, and a white cut-out stays a shade darker than its background.
+    """
     try:
         if isinstance(image, np.ndarray):
             image = _from_array(image)
@@ -46,11 +51,11 @@ def prepare(image: ImageData, max_side: int) -> Picture:
             check_file_size(len(image))
             header = open_image(image)
             if header.format == "JPEG":
-                return _prepare_jpeg(image, header, max_side)
+                return _prepare_jpeg(image, header, max_side, for_framing)
             image = header
         check_dimensions(*image.size)
         image.load()  # First, since loading a TIFF turns it upright and clears its orientation.
-        return _finish(image, image, image.size, max_side)
+        return _finish(image, image, image.size, max_side, for_framing)
     except (ImageError, MemoryError):
         raise
     except Exception as error:  # Pillow's parsers answer bad bytes with nearly any exception.
@@ -68,25 +73,28 @@ def _from_array(array: NDArray[Any]) -> Image.Image:
     return Image.fromarray(array)
 
 
-def _prepare_jpeg(data: bytes, header: ImageFile.ImageFile, max_side: int) -> Picture:
+def _prepare_jpeg(data: bytes, header: ImageFile.ImageFile, max_side: int, dc_only: bool) -> Picture:
     size = header.size
     check_dimensions(*size, limit=MAX_JPEG_PIXELS)
     target = working_size(size, max_side)
     if target != size:
         header.draft(None, target)  # libjpeg can decode at 1/2, 1/4 or 1/8 for less.
     check_dimensions(*header.size)
-    rgbx = _decode_strictly(data, header.size)
-    if rgbx is None or header.mode == "CMYK":
+    is_eighth = header.size == (-(-size[0] // 8), -(-size[1] // 8)) != size
+    pixels = eighth_scale(data) if dc_only and is_eighth and "progressive" in header.info else None
+    if pixels is None:
+        pixels = _decode_strictly(data, header.size)
+    if pixels is None or header.mode == "CMYK":
         header.load()
         return _finish(header, header, size, max_side)
     profile = color.transform_for(header.info.get("icc_profile"), header.mode)
     if _turn(header) is None and profile is None and _reduction(header.size, target) == (1, 1):
-        return Picture(shrink(rgbx.view(np.uint32)[..., 0], target), size)
-    decoded = Image.frombytes("RGB", header.size, rgbx.data, "raw", "RGBX")
+        return Picture(shrink(pixels, target), size)
+    decoded = Image.frombytes("RGB", header.size, pixels.tobytes(), "raw", "RGBX")
     return _finish(decoded.convert("L") if header.mode == "L" else decoded, header, size, max_side)
 
 
-def _decode_strictly(data: bytes, size: tuple[int, int]) -> NDArray[np.uint8] | None:
+def _decode_strictly(data: bytes, size: tuple[int, int]) -> Pixels | None:
     """libjpeg-turbo's pixels, or None for a file with oddities that Pillow may still read.
 
     This is quicker than Pillow's way to the same library, and it reports data that ends early,
@@ -98,7 +106,7 @@ def _decode_strictly(data: bytes, size: tuple[int, int]) -> NDArray[np.uint8] | 
         if "premature end" in str(error).lower():
             raise ImageError("the JPEG is truncated") from error
         return None
-    return rgbx if rgbx.shape[1::-1] == size else None
+    return rgbx.view(np.uint32)[..., 0] if rgbx.shape[1::-1] == size else None
 
 
 def _turn(header: Image.Image) -> Image.Transpose | None:
@@ -114,13 +122,15 @@ def _reduction(size: tuple[int, int], target: tuple[int, int]) -> tuple[int, int
     return across, down
 
 
-def _finish(image: Image.Image, header: Image.Image, size: tuple[int, int], max_side: int) -> Picture:
+def _finish(
+    image: Image.Image, header: Image.Image, size: tuple[int, int], max_side: int, outlined: bool = False
+) -> Picture:
     """`header` holds the EXIF data and the profile, and `size` is the file's own."""
     if (turn := _turn(header)) is not None:
         image = image.transpose(turn)
         size = (size[1], size[0]) if turn in _SIDEWAYS else size
     target = working_size(size, max_side)
-    image = color.flatten(image)
+    image = color.flatten(image, outlined)
     if (factors := _reduction(image.size, target)) != (1, 1):
         image = image.reduce(factors)
     image = color.to_srgb(image, header.info.get("icc_profile"))

@@ -12,8 +12,8 @@ from dask.delayed import Delayed
 
 from btc_dask import execution
 from btc_dask.errors import ImageError, SourceError
-from btc_dask.features.codebooks import Codebooks, CodebookSpec, codebook_specs, training_vectors
-from btc_dask.features.extract import stream_of
+from btc_dask.features.codebooks import Codebooks, CodebookSpec
+from btc_dask.features.extract import descriptor_of
 from btc_dask.features.recipe import Recipe
 from btc_dask.features.vq import Vectors
 from btc_dask.indexing import lbg
@@ -36,7 +36,7 @@ def staged_or_trained(
     staged, ids = space.root / f"{space.shared}/{key}.npz", sample["id"].to_pylist()
     with contextlib.suppress(FileNotFoundError), np.load(io.BytesIO(staged.read())) as arrays:
         if 2 * np.isin(ids, arrays["ids"]).sum() > len(ids):  # The source is still much the same.
-            return Codebooks({part: arrays[part] for part in recipe.parts}, len(arrays["ids"]))
+            return Codebooks({part: arrays[part] for part in arrays if part != "ids"}, len(arrays["ids"]))
     codebooks, file = train_codebooks(sample, recipe, reader, space, monitor), io.BytesIO()
     np.savez(file, allow_pickle=False, ids=ids, **codebooks.parts)
     staged.write(file.getvalue())
@@ -49,7 +49,7 @@ def train_codebooks(
     """`sample` holds the entries to learn from, each with its `_ticket`."""
     if not len(sample):
         raise SourceError("every image of the source has failed in its listing; nothing was published")
-    specs = codebook_specs(recipe)
+    specs = descriptor_of(recipe).codebook_specs(recipe)
     sample = sample.append_column("_number", [np.arange(len(sample))]).sort_by("_order")
     draw = partial(_draw_vectors, recipe=recipe, images=len(sample), reader=reader, space=space)
     groups = list(copies(sample, -(-len(sample) // (4 * execution.thread_count()))))
@@ -103,20 +103,17 @@ def _draw_vectors(
     entries: pa.Table, recipe: Recipe, images: int, reader: Reader, space: Workspace
 ) -> Piece | str:
     """Store an equal share of blocks from each image. If none can be used, say why instead."""
-    specs, rows, problem = codebook_specs(recipe), [], ""
+    descriptor, rows, problem = descriptor_of(recipe), [], ""
+    counts = {part: spec.budget // images for part, spec in descriptor.codebook_specs(recipe).items()}
     for entry, content in zip(entries.to_pylist(), reader.read(entries), strict=True):
         try:
             if isinstance(content, ImageError):
                 raise content
-            stream = stream_of(content, recipe)
+            random = np.random.default_rng(entry["_ticket"])
+            vectors = descriptor.training_vectors(content, recipe, counts, random)
         except ImageError as error:
             problem = problem or f"{entry['id']}: {error}"
             continue
-        random = np.random.default_rng(entry["_ticket"])
-        vectors = {
-            part: training_vectors(stream, part, spec.budget // images, random)
-            for part, spec in specs.items()
-        }
         rows.append(
             {
                 "id": entry["id"],

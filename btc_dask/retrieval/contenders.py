@@ -55,13 +55,10 @@ def merge(*blocks: Contenders, top: int) -> Contenders:
 
 @kernel
 def part_sums(rows: Rows, members: NDArray[np.int32], queries: Queries, query: int, terms: Terms) -> Sums:
-    kind, spans, _ = terms
-    sums = np.empty((len(members), len(spans)), np.float32)
+    sums = np.empty((len(members), len(terms.weights)), np.float32)
     for member in range(len(members)):
-        for part in range(len(spans)):
-            sums[member, part] = part_sum(
-                rows, members[member], queries, query, kind, spans[part, 0], spans[part, 1]
-            )
+        for part in range(len(terms.weights)):
+            sums[member, part] = part_sum(rows, members[member], queries, query, terms, part)
     return sums
 
 

@@ -77,7 +77,7 @@ def _shipped(queries: Rows) -> Rows | Delayed:
 
 
 def _scan_block(block: Block, queries: Rows, terms: Terms, top: int) -> Ranking:
-    hits = topl.scan(block.rows, block.start, block.members, as_queries(queries), terms, top)
+    hits = topl.scan(block.rows, block.start, block.members, as_queries(queries, terms), terms, top)
     rows = np.unique(topl.rows_of(hits))
     return Ranking(hits, rows, block.items.take(rows - block.start))
 

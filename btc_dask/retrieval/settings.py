@@ -15,7 +15,7 @@ class RankOptions:
     distance: str | None = option(None, "The distance, if not the index's own.", kind=str, choices=DISTANCES)
     weights: dict[str, Any] | None = option(
         None,
-        "Weights of parts, such as chf_min=2,bhf=0. 0 drops a part; one not named keeps its weight.",
+        "Weights of parts, such as shape=2,color=0. 0 drops a part; one not named keeps its weight.",
         kind=dict,
         metavar="PART=W,...",
     )

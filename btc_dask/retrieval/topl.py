@@ -25,7 +25,7 @@ def scan(
     rows: Rows, start: int, members: NDArray[np.int32], queries: Queries, terms: Terms, top: int
 ) -> Hits:
     """`(queries, top)` sorted hits among `rows[members]`, which are numbered from `start`."""
-    heaps = np.full((len(queries), min(top, len(members))), NO_HIT)
+    heaps = np.full((len(queries.levels), min(top, len(members))), NO_HIT)
     _scan(rows, start, members, queries, terms, heaps)
     heaps.sort()
     return heaps
@@ -67,19 +67,17 @@ def replace_worst(heaps: Hits, heap: int, better: int) -> None:
 def _scan(
     rows: Rows, start: int, members: NDArray[np.int32], queries: Queries, terms: Terms, heaps: Hits
 ) -> None:
-    kind, spans, weights = terms
     for first in range(0, len(members), _TILE_ROWS):
-        for query in range(len(queries)):
+        for query in range(len(heaps)):
             for member in range(first, min(first + _TILE_ROWS, len(members))):
                 row, weighted = members[member], np.float32(0)
                 if query == 0:  # Leaving rows half read would otherwise throw the CPU's prefetcher.
                     ahead = members[min(member + _LOOK_AHEAD, len(members) - 1)] * rows.shape[1]
                     for line in range(0, rows.shape[1], _CACHE_LINE):
                         prefetch(rows, ahead + line)
-                for part in range(len(spans)):
-                    begin, end = spans[part, 0], spans[part, 1]
-                    weighted += weights[part] * part_sum(rows, row, queries, query, kind, begin, end)
-                    found = hit(finished(weighted, kind), start + row)
+                for part in range(len(terms.weights)):
+                    weighted += terms.weights[part] * part_sum(rows, row, queries, query, terms, part)
+                    found = hit(finished(weighted, terms.kind), start + row)
                     if found > heaps[query, 0]:
                         break  # No part is negative, so the rest cannot bring this row back.
                 else:

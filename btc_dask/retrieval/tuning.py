@@ -188,7 +188,7 @@ def _block_contenders(
     names, classes = np.unique(sample.labels, return_inverse=True)
     labels = block.items["label"].take(block.members)
     member_classes = pc.index_in(labels, pa.array(names)).fill_null(-1).to_numpy()
-    numbers, queries, found = block.start + block.members.astype(np.int64), as_queries(sample.rows), []
+    numbers, queries, found = block.start + block.members.astype(np.int64), as_queries(sample.rows, terms), []
     for query, own_row in enumerate(own_rows):
         others = numbers != own_row
         sums = contenders.part_sums(block.rows, block.members[others], queries, query, terms)

@@ -33,13 +33,15 @@ def whole_frame(root: Location, table: Table, columns: Sequence[str]) -> pd.Data
     return to_frame(concatenate(read_piece(root, piece, columns) for piece in table.pieces))
 
 
-def feature_array(chunks: Sequence[Chunk]) -> "dask.array.Array":
+def feature_array(chunks: Sequence[Chunk], companded: bool) -> "dask.array.Array":
     import dask.array as da
 
     return da.concatenate(
         [
             da.from_delayed(
-                execution.task(_features, chunk=chunk), (len(chunk.span), chunk.features.columns), np.float32
+                execution.task(_features, chunk=chunk, companded=companded),
+                (len(chunk.span), chunk.features.columns),
+                np.float32,
             )
             for chunk in chunks
         ]
@@ -56,8 +58,8 @@ def item_frame(chunks: Sequence[Chunk], columns: Sequence[str]) -> "dask.datafra
         return dd.from_delayed(tasks, _items(chunks[0], columns).iloc[:0], divisions)
 
 
-def _features(chunk: Chunk) -> NDArray[np.float32]:
-    return expand(chunk.read_features())
+def _features(chunk: Chunk, companded: bool) -> NDArray[np.float32]:
+    return expand(chunk.read_features(), companded)
 
 
 def _items(chunk: Chunk, columns: Sequence[str]) -> pd.DataFrame:

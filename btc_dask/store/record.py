@@ -85,7 +85,8 @@ class Record:
 
     @property
     def metric(self) -> Metric:
-        return Metric(self.distance, self.snapshot.recipe.parts, self.weights)
+        recipe = self.snapshot.recipe
+        return Metric(self.distance, recipe.parts, self.weights, recipe.companded)
 
 
 def now() -> datetime:

@@ -163,7 +163,17 @@ def test_a_separately_started_scheduler_and_workers(shop_index, tmp_path):
             )
             stack.callback(process.kill)
         source = os.path.relpath(shop_index.source)  # The workers start in another folder.
-        cli_json("index", source, tmp_path / "index", *SMALL, "--scheduler", address, "--workers", 2)
+        cli_json(
+            "index",
+            source,
+            tmp_path / "index",
+            *SMALL,
+            "--recipe=edbtc",
+            "--scheduler",
+            address,
+            "--workers",
+            2,
+        )
         hits = cli_json("search", tmp_path / "index", "--id", "hats/001.jpg", DASK_SCHEDULER_ADDRESS=address)
     assert rows_by_id(btc_dask.open_index(tmp_path / "index")) == shop_index.rows()
     assert hits == shop_index.open().search(ids="hats/001.jpg").to_dict("records")

@@ -23,7 +23,7 @@ def codebooks(recipe):
     ("size", "words"), [(4, (64, 64, 256)), (4, (4, 256, 5)), (8, (7, 33, 100)), (32, (16, 16, 16))]
 )
 def test_a_row_is_the_three_histograms_of_the_paper(size, words):
-    recipe = Recipe(block_size=size, colors_min=words[0], colors_max=words[1], patterns=words[2])
+    recipe = Recipe("edbtc", size, colors_min=words[0], colors_max=words[1], patterns=words[2])
     books, rgb = codebooks(recipe), picture(4, 61, 83)
     low, high, bitmaps = oracles.edbtc(rgb, size, "floyd-steinberg")
     row = Extractor(recipe, books)(rgb)
@@ -45,10 +45,11 @@ CANARIES = {
 @pytest.mark.parametrize("name", CANARIES)
 def test_feature_revision_1_never_changes(name):
     """Stored indexes rely on these. Features that must differ need a new revision beside this one."""
-    recipe = Recipe(recipe=name)
+    recipe = Recipe().changed({"recipe": name})
     assert Extractor(recipe, codebooks(recipe)).canary == CANARIES[name]
 
 
 def test_rows_made_by_other_code_are_never_mixed_in():
+    recipe = Recipe().changed({"recipe": "edbtc"})
     with pytest.raises(BadIndexError, match="computes other features"):
-        extractor_for(Recipe(), codebooks(Recipe()), CANARIES["odbtc"])
+        extractor_for(recipe, codebooks(recipe), CANARIES["odbtc"])

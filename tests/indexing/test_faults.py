@@ -102,16 +102,15 @@ def test_one_new_file_does_not_shift_the_finished_shards(disk):
 
 FATAL_IMAGES = """
 import os
-from btc_dask.features import extract
-
+from btc_dask.features.product import descriptor
 from btc_dask.images.prepare import prepare
 
-def fatal(image, max_side):
+def fatal(image, *arguments, **options):
     if isinstance(image, bytes) and image.endswith(b"fatal"):
         os._exit(1)
-    return prepare(image, max_side)
+    return prepare(image, *arguments, **options)
 
-extract.prepare = fatal
+descriptor.prepare = fatal
 """
 
 

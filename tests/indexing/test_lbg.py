@@ -91,7 +91,7 @@ def test_an_index_is_the_same_on_any_number_of_workers_and_any_sharding(disk, cl
     )
     btc_dask.build_index(disk.source, f"{disk.url}/other-seed", seed=1, **SMALL, max_side=16)
     first = stored(disk, "0")
-    assert len(first[0]) == 3
+    assert list(first[0]) == ["color"]
     assert [stored(disk, name) == first for name in ("1", "2", "3", "other-seed")] == [
         True,
         True,

@@ -97,7 +97,7 @@ def test_any_sequence_of_updates_equals_a_fresh_build(place, small_chunks, kind)
 
 
 def test_an_update_keeps_the_recipe_and_retraining_keeps_what_is_not_named(disk):
-    disk.put(shop()).build(kernel="jarvis", block_size=8, colors_max=5)
+    disk.put(shop()).build(recipe="edbtc", kernel="jarvis", block_size=8, colors_max=5)
     settings = disk.open().recipe.settings
     assert [settings[name] for name in ("kernel", "colors_min", "colors_max")] == ["jarvis", 8, 5]
     assert btc_dask.build_index(disk.put({"new.jpg": photo(50)}).source, disk.index, block_size=8).added == 1

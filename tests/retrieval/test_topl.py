@@ -20,13 +20,13 @@ def problems(draw):
     rows = random.integers(0, draw(st.sampled_from([2, 40, 256])), (count // 2 + 1, edges[-1]), np.uint8)
     weights = dict(zip(parts, [*random.choice([0, 0.3, 1, 7], len(parts) - 1), 2.5], strict=True))
     cuts = sorted(draw(st.sets(st.integers(0, count), max_size=6)) | {0, count})
-    metric = Metric(draw(st.sampled_from(DISTANCES)), parts, weights)
+    metric = Metric(draw(st.sampled_from(DISTANCES)), parts, weights, draw(st.booleans()))
     return rows[random.integers(len(rows), size=count)], metric, list(pairwise(cuts))
 
 
 def top_hits(rows, metric, chunks, top):
     rows = aligned(rows, metric.parts)
-    queries, terms = as_queries(rows[:5]), metric.terms()
+    queries, terms = as_queries(rows[:5], metric.terms()), metric.terms()
     found = [
         topl.scan(rows[a:b], a, np.arange(b - a, dtype=np.int32), queries, terms, top) for a, b in chunks
     ]
@@ -37,7 +37,10 @@ def top_hits(rows, metric, chunks, top):
 @given(problems(), st.integers(1, 40))
 def test_top_l_equals_a_full_sort_for_any_chunking(problem, top):
     rows, metric, chunks = problem
-    every, shares = top_hits(rows, metric, [(0, len(rows))], len(rows)), (rows / 255) ** 2
+    every, shares = (
+        top_hits(rows, metric, [(0, len(rows))], len(rows)),
+        (rows / 255) ** (1 + metric.companded),
+    )
     np.testing.assert_array_equal(top_hits(rows, metric, chunks, top), every[:, :top])
     for query, hits in zip(shares, every, strict=False):
         expected = oracles.distances(query, shares, metric.parts, metric.weights, metric.distance)
@@ -55,11 +58,12 @@ def test_contenders_hold_the_top_l_of_any_weights(problem, top):
         metric.changed(weights=dict.fromkeys(metric.parts, 1)).terms(),
         aligned(rows, metric.parts),
     )
-    queries, relevant = as_queries(prepared[:5]), np.arange(len(rows)) % 3 == 0
+    queries, relevant = as_queries(prepared[:5], even), np.arange(len(rows)) % 3 == 0
 
     def of_chunk(members):
         sums = (
-            contenders.part_sums(prepared, members, queries, query, even) for query in range(len(queries))
+            contenders.part_sums(prepared, members, queries, query, even)
+            for query in range(len(queries.levels))
         )
         return contenders.collect(
             [contenders.of_query(one, 2 * members.astype(int) + relevant[members], top) for one in sums]

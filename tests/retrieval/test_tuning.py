@@ -70,7 +70,7 @@ def test_applied_weights_are_a_new_version_and_outlive_updates(place):
 
 
 def test_weights_that_did_worse_are_never_published(disk):
-    disk.put(shop(45)).build()
+    disk.put(shop(45)).build(recipe="edbtc")
     handicapped = disk.open().tune(**QUICK, weights={"chf_max": 0, "bhf": 0}, apply=True)
     assert handicapped.before == handicapped.after < handicapped.stored
     assert (handicapped.applied, disk.open().version) == (False, 1)

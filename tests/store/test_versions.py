@@ -17,17 +17,18 @@ def add_versions(place, numbers, **options):
         place.put({f"new/{number}.jpg": photo(100 + number)}).build(**options)
 
 
-def test_a_version_opens_with_plain_zarr_and_pandas(place, small_chunks):
-    place.put(shop()).build()
+@pytest.mark.parametrize(("recipe", "power", "part"), [("product", 1, "color"), ("edbtc", 2, "chf_min")])
+def test_a_version_opens_with_plain_zarr_and_pandas(place, small_chunks, recipe, power, part):
+    place.put(shop()).build(recipe=recipe)
     index, info = place.open(), place.open().info()
-    assert (zarr.open(info.features, mode="r")[:] / 255) ** 2 == pytest.approx(index.features.compute())
+    assert (zarr.open(info.features, mode="r")[:] / 255) ** power == pytest.approx(index.features.compute())
     assert pd.read_parquet(info.table)["id"].tolist() == sorted(shop())
-    assert zarr.open(info.codebooks, mode="r")["bhf"].shape == (12, 16)
+    assert zarr.open(info.codebooks, mode="r")[part].shape == (8, 3)
     assert pd.read_parquet(info.failures_table).empty
 
 
 @pytest.mark.parametrize(
-    "target", ["features.zarr/c/1/0", "items.parquet/part-000001.parquet", "codebooks.zarr/bhf/c/0/0"]
+    "target", ["features.zarr/c/1/0", "items.parquet/part-000001.parquet", "codebooks.zarr/color/c/0/0"]
 )
 @pytest.mark.parametrize("harm", ["delete", "flip", "truncate", "swap"])
 def test_a_missing_or_damaged_object_is_named_and_never_read_as_zeros(place, small_chunks, target, harm):

@@ -1,0 +1,37 @@
+"""Other ways to describe a photo, each called as its own docs suggest."""
+
+from pathlib import Path
+
+import cv2
+import imagehash
+import numpy as np
+from PIL import Image
+
+
+def phash(path: Path) -> np.ndarray:
+    """64 bits, as zeros and ones."""
+    with Image.open(path) as image:
+        return imagehash.phash(image).hash.ravel()
+
+
+def hsv_histogram(path: Path) -> np.ndarray:
+    """From OpenCV's quickest decode, at 1/8 scale."""
+    cv2.setNumThreads(1)  # The callers use one process a core.
+    hsv = cv2.cvtColor(cv2.imread(str(path), cv2.IMREAD_REDUCED_COLOR_8), cv2.COLOR_BGR2HSV)
+    return cv2.calcHist([hsv], [0, 1, 2], None, [8, 8, 8], [0, 180, 0, 256, 0, 256]).ravel()
+
+
+def dinov2(paths: list[Path]) -> np.ndarray:
+    """DINOv2-small's class token, at unit length. The model's own preparation is a centre crop."""
+    import torch
+    from transformers import AutoImageProcessor, AutoModel
+
+    name = "facebook/dinov2-small"
+    prepare, model = AutoImageProcessor.from_pretrained(name), AutoModel.from_pretrained(name).eval()
+    batches = []
+    for start in range(0, len(paths), 16):
+        images = [Image.open(path).convert("RGB") for path in paths[start : start + 16]]
+        with torch.inference_mode():
+            tokens = model(**prepare(images, return_tensors="pt")).pooler_output
+        batches.append(torch.nn.functional.normalize(tokens).numpy())
+    return np.concatenate(batches)
