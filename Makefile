@@ -17,7 +17,7 @@ lint: .venv/.test
 	$(BIN)/lint-imports
 
 bench: .venv/.bench minio  ## About an hour on two cores. One of them: make bench ONLY=search
-	for name in $(or $(ONLY),indexing originals search recipes papers tuning storage reindexing limits); do \
+	for name in $(or $(ONLY),indexing originals search recipes duplicates papers tuning storage reindexing limits); do \
 		$(BIN)/python -m benchmarks.$$name $(ARGS) || exit 1; \
 	done
 

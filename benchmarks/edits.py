@@ -2,8 +2,11 @@
 
 import io
 from collections.abc import Callable
+from itertools import cycle
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from PIL import Image, ImageEnhance, ImageOps
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
@@ -38,10 +41,42 @@ EDITS: dict[str, Callable[[Image.Image], bytes]] = {
 }
 
 
-def same_photos(photos: list[Image.Image]) -> np.ndarray:
-    """A number for each photo, shared by those whose thumbnails are equal but for JPEG noise.
+#: Listings of one photo at two scales or sharpnesses. Model-labelled, by viewing them.
+_RESCALED = [(18174, 18175), (18178, 18179), (31110, 33307), (4199, 4725), (4200, 4730), (4203, 4727)]
 
-    The catalogue lists some fifty photos twice. This finds them from pixels, with none of our features.
+
+def same_photos(paths: list[Path]) -> np.ndarray:
+    """A number for each file, shared by those that are one photo. The catalogue lists some fifty twice.
+
+    Nearly all of those have thumbnails that are equal but for JPEG noise.
     """
-    thumbnails = np.stack([np.ravel(photo.resize((24, 32), Image.Resampling.BOX)) for photo in photos])
-    return connected_components(cdist(thumbnails, thumbnails, "chebyshev") <= 12)[1]
+    small = (Image.open(path).convert("RGB").resize((24, 32), Image.Resampling.BOX) for path in paths)
+    thumbnails, stems = np.stack(list(map(np.ravel, small))), np.array([path.stem for path in paths])
+    is_same = cdist(thumbnails, thumbnails, "chebyshev") <= 12
+    for one, other in _RESCALED:
+        is_same[stems == str(one), stems == str(other)] = True
+    return connected_components(is_same)[1]
+
+
+def plant(paths: list[Path], folder: Path, copies: int) -> pd.DataFrame:
+    """Write the photos and copies of some. By file name: its `photo`, and a copy's `edit` and `original`."""
+    numbers, files = same_photos(paths), {}
+    folder.mkdir(parents=True)
+    for at, path in enumerate(paths):
+        (folder / f"{at}.jpg").write_bytes(path.read_bytes())
+        files[f"{at}.jpg"] = {"photo": numbers[at]}
+    for at, edit in zip(np.random.default_rng(0).permutation(len(paths))[:copies], cycle(EDITS)):
+        (folder / f"copy-{at}.jpg").write_bytes(EDITS[edit](Image.open(paths[at]).convert("RGB")))
+        files[f"copy-{at}.jpg"] = {"photo": numbers[at], "edit": edit, "original": f"{at}.jpg"}
+    return pd.DataFrame.from_dict(files, "index")
+
+
+def score(planted: pd.DataFrame, groups: pd.Series) -> tuple[pd.Series, float]:
+    """The share of each edit's copies that are in their original's group, and of pairs that are one photo."""
+    files = planted.assign(group=groups)
+    copies = files.dropna(subset="edit")
+    is_grouped = copies["group"] == files["group"][copies["original"]].to_numpy()
+    pairs, right = (files.groupby(keys).size() for keys in ("group", ["group", "photo"]))
+    return is_grouped.groupby(copies["edit"]).mean(), (right * (right - 1)).sum() / max(
+        (pairs * (pairs - 1)).sum(), 1
+    )

@@ -3,7 +3,6 @@
 import os
 import shutil
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,12 +12,8 @@ from PIL import Image, ImageChops, JpegImagePlugin
 
 import btc_dask
 from benchmarks.harness import CORES, fresh
+from benchmarks.synthetic import publish_rows
 from btc_dask.features.companding import compand
-from btc_dask.storage import Location
-from btc_dask.store import versions
-from btc_dask.store.arrays import Matrix, write_chunk
-from btc_dask.store.record import Table
-from btc_dask.store.snapshot import write_part
 
 
 def photos(data: Path, work: Path, count: int) -> Path:
@@ -60,25 +55,15 @@ def large_index(data: Path, work: Path, rows: int, *, noise: bool = False) -> Pa
     if (path / "versions/00000002.json").exists():
         return path
     btc_dask.build_index(data / "corel1k", fresh(path), recipe="edbtc")
-    small, root, random = btc_dask.open_index(path), Location.parse(path), np.random.default_rng(0)
+    small, random = btc_dask.open_index(path), np.random.default_rng(0)
     real, classes = small.features.compute(), small.items.compute()["folder"].to_numpy()
-    record = versions.open_record(root)
-    folder = f"snapshots/{record.run}"
-    matrix, checksums, pieces = Matrix(f"{folder}/features.zarr", rows, real.shape[1], 32_768), [], []
-    for chunk in range(matrix.chunks):
-        count = len(matrix.span(chunk))
-        strong, weak = random.integers(len(real), size=(2, count))
-        share = random.uniform(0.5, 1, (count, 1))
+
+    def chunk(span: range) -> tuple[np.ndarray, pa.Table]:
+        strong, weak = random.integers(len(real), size=(2, len(span)))
+        share = random.uniform(0.5, 1, (len(span), 1))
         blended = random.poisson(6144 * (share * real[strong] + (1 - share) * real[weak])) / 6144
         codes = random.integers(0, 48, blended.shape, np.uint8) if noise else compand(blended.clip(max=1))
-        checksums.append(write_chunk(root, matrix, chunk, codes))
-        items = {"id": [f"{row:09d}.jpg" for row in matrix.span(chunk)], "folder": classes[strong]}
-        pieces.append(write_part(root, f"{folder}/items.parquet", chunk, pa.table(items)))
-    features, table = (
-        replace(matrix, checksums=tuple(checksums)),
-        Table(f"{folder}/items.parquet", tuple(pieces)),
-    )
-    versions.publish_after(
-        root, record, "index", snapshot=replace(record.snapshot, features=features, items=table)
-    )
+        return codes, pa.table({"id": [f"{row:09d}.jpg" for row in span], "folder": classes[strong]})
+
+    publish_rows(path, (chunk(range(rows)[at : at + 2**15]) for at in range(0, rows, 2**15)), rows, 2**15)
     return path

@@ -12,3 +12,4 @@ from .index import build_index as build_index
 from .index import open_index as open_index
 from .index import rollback as rollback
 from .monitor import Monitor as Monitor
+from .report.gallery import Gallery as Gallery

@@ -14,7 +14,7 @@ from btc_dask.features.recipe import STREAM_OPTIONS, Recipe
 from btc_dask.images.prepare import prepare
 from btc_dask.options import checked
 from btc_dask.results import Result
-from btc_dask.retrieval.queries import Query, name_of, read_image
+from btc_dask.retrieval.query_images import Query, name_of, read_image
 from btc_dask.storage import Location, StrPath
 from btc_dask.store.versions import open_record
 
@@ -61,9 +61,7 @@ def compress(
     `options` are `recipe`, `block_size`, `kernel`, `colony_passes` and `max_side`. The picture keeps
     its size unless `max_side` is given, or `like` names an index to take all five from.
     """
-    target = Location.parse(out, storage_options)
-    if not target.name.lower().endswith(".npz"):
-        raise OptionError(f"{target.name} must end in .npz")
+    target = Location.parse(out, storage_options).checked_for_writing(["npz"])
     base = open_record(Location.parse(like, storage_options)).snapshot.recipe if like else Recipe()
     if base.is_product:  # It takes any stream.
         base = base.changed({option.name: option.default for option in STREAM_OPTIONS})
@@ -82,10 +80,8 @@ def decompress(
     stream: StrPath, out: StrPath, *, storage_options: Mapping[str, Any] | None = None
 ) -> Decompressed:
     """Write the picture that a stream holds, in the format that `out` ends in."""
-    target = Location.parse(out, storage_options)
-    picture_format = _PICTURE_FORMATS.get(target.name.rpartition(".")[2].lower())
-    if picture_format is None:
-        raise OptionError(f"{target.name} must end in one of .{', .'.join(_PICTURE_FORMATS)}")
+    target = Location.parse(out, storage_options).checked_for_writing(_PICTURE_FORMATS)
+    picture_format = _PICTURE_FORMATS[target.suffix]
     try:
         loaded, _ = npz.load(read_image(stream, storage_options or {}))  # type: ignore[arg-type]
     except ImageError as error:

@@ -1,22 +1,37 @@
 """What users hold and call: a thin front for the packages below it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
+import pyarrow as pa
 
+from btc_dask.errors import OptionError
 from btc_dask.features.distances import Metric
 from btc_dask.features.extract import Extractor, extractor_for
 from btc_dask.features.recipe import Recipe
+from btc_dask.features.sameness import Sameness
 from btc_dask.monitor import SILENT, Monitor
 from btc_dask.options import parse
-from btc_dask.report import plots
+from btc_dask.report import gallery, plots
+from btc_dask.report.gallery import Gallery
+from btc_dask.report.portraits import Portrait, portraits
 from btc_dask.retrieval import blocks, evaluation, labels, queries, search, tuning
+from btc_dask.retrieval.filters import Where, parse_filter
 from btc_dask.retrieval.label_tables import LabelTable, find_labels
-from btc_dask.retrieval.settings import VERSION, LabelOptions, RankOptions, TuneOptions
+from btc_dask.retrieval.query_images import Query
+from btc_dask.retrieval.settings import (
+    VERSION,
+    DuplicateOptions,
+    LabelOptions,
+    NeighborOptions,
+    RankOptions,
+    TuneOptions,
+)
+from btc_dask.sources.entries import find_column
 from btc_dask.storage import Location, StrPath
-from btc_dask.store import collections, maintenance, versions
+from btc_dask.store import collections, export, maintenance, versions
 from btc_dask.store.record import Record
 from btc_dask.store.snapshot import chunks_of, expiry_explained, read_codebooks
 
@@ -25,6 +40,8 @@ if TYPE_CHECKING:
     import dask.dataframe
 
     from btc_dask.indexing.build import BuildReport
+    from btc_dask.pairs.neighbors import NeighborsReport
+    from btc_dask.pairs.survey import Scope
 
 StorageOptions = Mapping[str, Any] | None
 
@@ -87,9 +104,12 @@ class Index:
         return self._snapshot.items.rows
 
     def __repr__(self) -> str:
-        state = ", persisted" if self._held else ""
+        weights = ", ".join(f"{part}={weight:g}" for part, weight in self._record.weights.items())
+        products = f"; products by {column}" if (column := self._snapshot.product_column) else ""
         return (
-            f"<Index {self._root}, version {self.version}: {len(self):,} items, {self.recipe.recipe}{state}>"
+            f"<Index {self._root}, version {self.version}{', persisted' * bool(self._held)}\n"
+            f"  {len(self):,} items{products}; columns: {', '.join(self._columns)}\n"
+            f"  {self.recipe.recipe} recipe; {self._record.distance} with {weights}>"
         )
 
     @property
@@ -136,29 +156,85 @@ class Index:
 
     def persist(self) -> Self:
         """The same index, held in the cluster's memory (or this process's) for repeated searches."""
-        held = blocks.persisted(self._chunks, self.parts, self._columns)
+        held = blocks.persisted(self._chunks, self._layout(self._columns))
         return type(self)(self._root, self._record, self._monitor, held)
 
     def search(
         self,
-        images: queries.Query | Iterable[queries.Query] = (),
+        images: Query | Iterable[Query] = (),
         top: int | None = None,
         *,
         ids: str | Iterable[str] = (),
+        where: Where = None,
+        out: StrPath | None = None,
+        html: StrPath | None = None,
         **options: Any,
     ) -> pd.DataFrame:
-        """The `top` nearest items to each query, in one pass over the index.
+        """The `top` nearest items to each query that match `where`, in one pass over the index.
 
-        An image is a path, a URL, bytes, a Pillow image or an RGB array. A search by id leaves that
-        item out. `options` are `distance` and `weights`. The columns are `query`, `rank` (from 1),
-        `id`, `distance` and the items' metadata; ties break by id.
+        An image is a path, a folder, a URL, bytes, a Pillow image or an RGB array. A search by id
+        leaves that item out. `options` are `distance` and `weights`. The columns are `query`, `rank`
+        (from 1), `id`, `distance` and the items' metadata; ties break by id. `out` names a file for
+        them, and `html` one for a gallery.
         """
-        ranking = parse(RankOptions, {"top": top, **options})
-        metric, held = self._metric(ranking), self._blocks(self._columns)
-        asked = queries.gather(
-            images, ids, held, self.parts, lambda: self._extractor, self._root.storage_options
+        file, page = self._table_target(out, "results"), self._page_target(html)
+        hits, shown = self._search(images, ids, where, {"top": top, **options}, pictured=bool(page))
+        return self._delivered(hits, file, page, shown)
+
+    def gallery(
+        self,
+        images: Query | Iterable[Query] = (),
+        top: int | None = None,
+        *,
+        ids: str | Iterable[str] = (),
+        where: Where = None,
+        **options: Any,
+    ) -> Gallery:
+        """The same search as pictures, which a notebook shows."""
+        return self._search(images, ids, where, {"top": top, **options}, pictured=True)[1]()
+
+    def neighbors(
+        self, top: int | None = None, *, where: Where = None, for_: Where = None, **options: Any
+    ) -> pd.DataFrame:
+        """Every item's `top` nearest: `id`, `rank`, `neighbor` and `distance`, held in memory.
+
+        `where` limits the candidates and `for_` the queries. `options` are `same`, `approximate`,
+        `distance` and `weights`. The frame's `attrs["recall"]` is that of a sample.
+        """
+        from btc_dask.pairs.neighbors import neighbors_table
+
+        settings = parse(NeighborOptions, {"top": top, **options})
+        scope = self._scope(where, for_, settings.same)
+        table, recall = neighbors_table(scope, self._metric(settings), settings, self._monitor)
+        frame = collections.to_frame(table)
+        frame.attrs["recall"] = recall
+        return frame
+
+    def write_neighbors(
+        self, out: StrPath, top: int | None = None, *, where: Where = None, for_: Where = None, **options: Any
+    ) -> "NeighborsReport":
+        """`neighbors` for a whole catalogue: the workers write `out`, and an interrupted call resumes."""
+        from btc_dask.pairs.neighbors import write_neighbors
+
+        settings = parse(NeighborOptions, {"top": top, **options})
+        scope, file = self._scope(where, for_, settings.same), export.target(self._place(out), "neighbors")
+        return write_neighbors(scope, self._metric(settings), settings, file, self._monitor)
+
+    def duplicates(
+        self, *, where: Where = None, out: StrPath | None = None, html: StrPath | None = None, **options: Any
+    ) -> pd.DataFrame:
+        """Groups of the same photo: `group`, `id`, and the `distance` to the group's first item.
+
+        Only the items that match `where` are compared. The one option is `threshold`.
+        """
+        from btc_dask.pairs.duplicates import duplicates
+
+        sameness = Sameness.of(self.recipe, parse(DuplicateOptions, options).threshold)
+        file, page = self._table_target(out, "duplicates"), self._page_target(html)
+        groups = duplicates(self._scope(where, where), sameness, self._monitor)
+        return self._delivered(
+            groups, file, page, lambda: gallery.of_duplicates(groups, sameness.metric, self._portray)
         )
-        return search.search(held, asked, metric, min(ranking.top, len(self)), self._monitor)
 
     def evaluate(
         self,
@@ -227,17 +303,64 @@ class Index:
     def _blocks(self, columns: Sequence[str]) -> blocks.Blocks:
         if self._held and self._held.is_reachable():
             return self._held
-        return blocks.streamed(self._chunks, self.parts, columns)
+        return blocks.streamed(self._chunks, self._layout(columns))
+
+    def _layout(self, columns: Sequence[str]) -> blocks.Layout:
+        return blocks.Layout(self.parts, columns, self._snapshot.product_column)
+
+    def _scope(self, where: Where, for_: Where, same: str | None = None) -> "Scope":
+        from btc_dask.pairs.survey import Scope
+
+        columns = self._columns
+        filters = parse_filter(where, columns), parse_filter(for_, columns, "--for")
+        return Scope(self._chunks, self._layout([]), *filters, find_column(same, columns) if same else None)
+
+    def _search(
+        self, images: Any, ids: Any, where: Where, options: Mapping[str, Any], pictured: bool
+    ) -> tuple[pa.Table, Callable[[], Gallery]]:
+        ranking, wanted = parse(RankOptions, options), parse_filter(where, self._columns)
+        metric, held, storage = self._metric(ranking), self._blocks(self._columns), self._root.storage_options
+        asked = queries.gather(
+            images, ids, held, lambda: self._extractor, storage, gallery.MOST_QUERIES * pictured
+        )
+        hits, askers = search.search(held, asked, metric, min(ranking.top, len(self)), wanted, self._monitor)
+        return hits, lambda: gallery.of_search(hits, askers, asked, metric, self._portray)
+
+    def _portray(self, ids: Sequence[str]) -> dict[str, Portrait]:
+        return portraits(ids, self._chunks, self._snapshot, self._monitor)
+
+    def _delivered(
+        self, table: pa.Table, file: Location | None, page: Location | None, shown: Callable[[], Gallery]
+    ) -> pd.DataFrame:
+        if file:
+            export.write_tables([table], file)
+        if page:
+            page.write(shown().html().encode())
+        return collections.to_frame(table)
+
+    def _place(self, path: StrPath) -> Location:
+        """Where a result goes. Inside the index it could replace a part of it."""
+        place = Location.parse(path, self._root.storage_options)
+        if f"{place}/".startswith(
+            tuple(f"{self._root}/{folder}/" for folder in ("versions", "snapshots", "staging"))
+        ):
+            raise OptionError(f"{place} is among the index's own files; write results elsewhere")
+        return place
+
+    def _table_target(self, out: StrPath | None, name: str) -> Location | None:
+        return export.target(self._place(out), name) if out else None
+
+    def _page_target(self, html: StrPath | None) -> Location | None:
+        return gallery.page_target(self._place(html)) if html else None
 
     def _plot_target(self, plot: StrPath | None) -> Location | None:
-        return plots.checked_target(Location.parse(plot, self._root.storage_options)) if plot else None
+        return self._place(plot).checked_for_writing(plots.FORMATS) if plot else None
 
     def _trial(self, label: str, table: LabelTable | None, options: LabelOptions) -> evaluation.Trial:
         column, given = find_labels(label, table, self._columns, self._root.storage_options)
-        labelled = labels.labelled(
-            self._blocks(list(dict.fromkeys(["id", column])) if given is None else ["id"]), column, given
-        )
-        sample = labels.draw_sample(
+        labelled = labels.labelled(self._blocks([column] if given is None else []), column, given)
+        sample, sizes = labels.draw_sample(
             labelled, column, len(given or ()), options.queries, options.seed, self._monitor
         )
-        return evaluation.Trial(labelled, sample, options.include_query, self._monitor)
+        has_products = bool(self._snapshot.product_column)
+        return evaluation.Trial(labelled, sample, sizes, has_products, options.include_query, self._monitor)

@@ -15,6 +15,9 @@ class Monitor:
     def expect(self, cpu_seconds: float) -> None:
         """Told roughly how much work comes next. A Client started here takes that work."""
 
+    def announce(self, estimate: str) -> None:
+        """Told, in words, how long the work that comes next should take."""
+
 
 class Within(Monitor):
     """Counts inner stages toward one that is already open."""

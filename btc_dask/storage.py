@@ -4,11 +4,12 @@ import contextlib
 import os
 import posixpath
 import re
+import tempfile
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import IO, Any, Self, TypeVar
 from urllib.parse import urljoin
 
 import dask.config
@@ -108,6 +109,10 @@ class Location:
         return (self.path.partition("?")[0] if self.is_web else self.path).rpartition("/")[2]
 
     @property
+    def suffix(self) -> str:
+        return self.name.rpartition(".")[2].lower() if "." in self.name else ""
+
+    @property
     def parent(self) -> Self:
         path = self.path.partition("?")[0] if self.is_web else self.path
         return replace(self, path=path.rpartition("/")[0] or "/")
@@ -129,6 +134,17 @@ class Location:
         except FileNotFoundError:
             return False
         return True
+
+    def is_folder(self) -> bool:
+        return self.attempt("list", lambda: self.fs.isdir(self.path))
+
+    def checked_for_writing(self, suffixes: Iterable[str]) -> Self:
+        """Call this before the long work, so that a wrong name costs nothing."""
+        if self.suffix not in suffixes:
+            raise OptionError(f"{self.name} must end in one of .{', .'.join(suffixes)}")
+        if self.is_web or (self.is_local and self.is_folder()):
+            raise OptionError(f"cannot write {self}: it is {'on the web' if self.is_web else 'a folder'}")
+        return self
 
     def names(self) -> list[str]:
         """What this folder holds directly; nothing if it is absent. A file holds its own name."""
@@ -152,6 +168,21 @@ class Location:
             self._attempt_write(lambda: self._write_local(data, os.replace, durable))
         else:
             self._attempt_write(lambda: self.fs.pipe_file(self.path, data))
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[IO[bytes]]:
+        """`write` for content that is too large to hold. It is spooled to a local file first."""
+        try:
+            if self.is_local:
+                with self._spooled(os.replace, durable=True) as file:
+                    yield file
+            else:
+                with tempfile.NamedTemporaryFile() as spool:
+                    yield spool
+                    spool.flush()
+                    self._attempt_write(lambda: self.fs.put_file(spool.name, self.path))
+        except OSError as error:
+            raise StorageError(f"cannot write {self}: {error.strerror or error}") from None
 
     def create(self, data: bytes) -> bool:
         """Write unless the file exists, and say whether it now holds `data`.
@@ -225,12 +256,17 @@ class Location:
             raise StorageError(f"cannot write {self}: its bucket does not exist") from None
 
     def _write_local(self, data: bytes, publish: Callable[[Path, str], None], durable: bool) -> None:
+        with self._spooled(publish, durable) as file:
+            file.write(data)
+
+    @contextlib.contextmanager
+    def _spooled(self, publish: Callable[[Path, str], None], durable: bool) -> Iterator[IO[bytes]]:
         path = Path(self.path)
         temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")  # Parquet readers pass over dot files.
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with temporary.open("wb") as file:
-                file.write(data)
+                yield file
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())

@@ -109,3 +109,12 @@ def shop_index(tmp_path_factory):
     with dask.config.set({"btc_dask.chunk_rows": 7}):
         btc_dask.build_index(place.source, place.index, recipe="edbtc", **SMALL)
     return place
+
+
+@pytest.fixture(scope="session")
+def template(tmp_path_factory):
+    """A small `product` index, to copy and fill with other rows."""
+    folder = tmp_path_factory.mktemp("template")
+    place = Place(fsspec.filesystem("file", auto_mkdir=True), str(folder), str(folder))
+    place.put(shop(3)).build()
+    return place.index

@@ -15,6 +15,7 @@ import btc_dask
 
 #: Small codebooks train in a blink.
 SMALL = {"colors": 8, "patterns": 12}
+SMALL_BINS = 8 + 24 * 12 + 32
 CLASSES = ("bags", "hats", "shoes")
 
 

@@ -6,12 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import nbclient
+import nbformat
 import pandas as pd
 import pytest
-from PIL import Image
+from click.testing import CliRunner
 
+import btc_dask
 from btc_dask.cli.main import cli as commands
-from tests.samples import cli, photo, shop
+from tests.samples import photo, shop
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -39,17 +42,16 @@ def test_python_examples_run(home, cluster, page):
     assert finished.returncode == 0, finished.stderr
 
 
-def test_the_commands_of_the_guide_and_of_operations_run(home):
-    guide, operations = (
-        re.findall(r"^    btc-dask ((?!.*s3://).*)", (ROOT / "docs" / name).read_text(), re.MULTILINE)
-        for name in ("guide.md", "operations.md")
-    )
-    assert min(len(guide), len(operations)) > 4
-    for line in guide + operations:
-        if line == operations[0]:
-            home.put({"new.jpg": photo(60)})
-        finished = cli(*shlex.split(line))
-        assert finished.returncode == 0, (line, finished.stderr)
+@pytest.mark.parametrize("page", ["guide.md", "search.md", "operations.md"])
+def test_the_commands_of_a_page_run(home, page):
+    """In this process, which saves a second each; tests/cli starts real ones."""
+    lines = re.findall(r"^    btc-dask ((?!.*s3://).*)", (ROOT / "docs" / page).read_text(), re.MULTILINE)
+    assert len(lines) > 4
+    if page != "guide.md":
+        btc_dask.build_index("photos", "idx")
+        home.put({"new.jpg": photo(60)})
+    for line in lines:
+        assert CliRunner().invoke(commands, shlex.split(line), catch_exceptions=False).exit_code == 0, line
 
 
 def test_the_reference_names_every_flag_and_no_other():
@@ -70,7 +72,21 @@ def test_links_lead_somewhere(page):
 def test_the_demo(home, photos):
     call = [sys.executable, ROOT / "examples/demo.py", *photos]
     finished = subprocess.run(call, capture_output=True, text=True, check=True)
-    assert Image.open("demo-output/results.png").height == 680
+    assert Path("demo-output/gallery.html").read_text().count("<img") == 18
     (table,) = Path("demo-output/index").glob("snapshots/*/items.parquet")
     assert len(pd.read_parquet(table)) == (31 if photos else 144)
     assert photos or re.search(r"1  shoes/red-\d.jpg", finished.stdout)
+
+
+def test_the_notebook(cluster, monkeypatch):
+    monkeypatch.setenv("DASK_SCHEDULER_ADDRESS", cluster.scheduler_address)
+    notebook = nbclient.execute(
+        nbformat.read(ROOT / "examples/tour.ipynb", 4), cwd=ROOT / "examples", kernel_name="python3"
+    )
+    shown = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert any("persisted\n  96 items" in one.get("text/plain", "") for one in shown)
+    assert [one["text/html"].count("<img") for one in shown if "btc-gallery" in one.get("text/html", "")] == [
+        6,
+        6,
+        6,
+    ]

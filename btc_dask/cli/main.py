@@ -19,7 +19,14 @@ from btc_dask.features.recipe import STREAM_OPTIONS
 from btc_dask.indexing.settings import BUILD_OPTIONS
 from btc_dask.monitor import Monitor
 from btc_dask.options import options_of
-from btc_dask.retrieval.settings import VERSION, LabelOptions, RankOptions, TuneOptions
+from btc_dask.retrieval.settings import (
+    VERSION,
+    DuplicateOptions,
+    LabelOptions,
+    NeighborOptions,
+    RankOptions,
+    TuneOptions,
+)
 
 _label = click.option(
     "--label",
@@ -32,6 +39,15 @@ _labels = click.option(
     metavar="TABLE",
     help='Take that column from a table with an "id" column, which may cover part of the index.',
 )
+
+
+_where = click.option(
+    "--where",
+    multiple=True,
+    metavar="EXPR",
+    help='Only items that meet this, like colour=Black, "price<50" or "type in A,B". May be repeated.',
+)
+_html = click.option("--html", metavar="FILE", help="Also write a self-contained gallery page.")
 
 
 def _running(options: dict[str, Any]) -> AbstractContextManager[Monitor]:
@@ -94,16 +110,66 @@ def index_command(source: str, index: str, as_json: bool, **options: Any) -> Non
     metavar="ID",
     help="Search with an item of the index, and leave it out. May be repeated.",
 )
+@_where
 @flags([*options_of(RankOptions).values(), VERSION])
+@click.option("--out", metavar="FILE", help="Write the results as .csv, .parquet, .json or .jsonl.")
+@_html
 @computing
 def search(index: str, images: tuple[str, ...], version: int | None, as_json: bool, **options: Any) -> None:
     """List the items that look most like each IMAGE.
 
-    An IMAGE is a file, a URL, or an .npz stream from `compress`.
+    An IMAGE is a file, a folder or glob of them, a URL, or an .npz stream from `compress`.
     """
     with _running(options) as monitor:
-        hits = _records(btc_dask.open_index(index, version, monitor=monitor).search(images, **options))
-    _show(hits, as_json, lambda: output.print_hits(hits))
+        hits = btc_dask.open_index(index, version, monitor=monitor).search(images, **options)
+    if options["out"] and not as_json:
+        click.echo(output.plain(f"Wrote {len(hits):,} results to {options['out']}."))
+    else:
+        records = _records(hits)
+        _show(records, as_json, lambda: output.print_hits(records))
+
+
+@cli.command()
+@click.argument("index")
+@click.argument("out")
+@_where
+@click.option(
+    "--for", "for_", multiple=True, metavar="EXPR", help="List neighbours only for items that meet this."
+)
+@flags([*options_of(NeighborOptions).values(), VERSION])
+@computing
+def neighbors(index: str, version: int | None, as_json: bool, **options: Any) -> None:
+    """Write every item's nearest items: "similar products".
+
+    OUT is a .parquet, .csv, .json or .jsonl file with the columns id, rank, neighbor and distance. It
+    appears whole or not at all, and the same command resumes after an interruption. Exact work grows
+    with the square of the items; --approximate about linearly.
+    """
+    with _running(options) as monitor:
+        report = btc_dask.open_index(index, version, monitor=monitor).write_neighbors(**options)
+    _show(report, as_json, lambda: output.print_neighbors(report))
+
+
+@cli.command()
+@click.argument("index")
+@click.argument("out")
+@_where
+@flags([*options_of(DuplicateOptions).values(), VERSION])
+@_html
+@computing
+def duplicates(index: str, version: int | None, as_json: bool, **options: Any) -> None:
+    """Write the groups of the same photo, across sizes, crops and encodings.
+
+    OUT is a .parquet, .csv, .json or .jsonl file with the columns group, id and distance.
+    """
+    with _running(options) as monitor:
+        found = btc_dask.open_index(index, version, monitor=monitor).duplicates(**options)
+    result = {"groups": found["group"].nunique(), "items": len(found)}
+    _show(
+        result,
+        as_json,
+        lambda: click.echo(f"Found {result['groups']:,} group(s), with {len(found):,} items."),
+    )
 
 
 @cli.command()
@@ -225,7 +291,7 @@ def _fail(message: object, code: int) -> NoReturn:
 
 def main() -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("Warning: %(message)s"))
+    handler.setFormatter(output.Warnings())
     logging.getLogger("btc_dask").addHandler(handler)
     logging.getLogger("PIL").addHandler(logging.NullHandler())
     warnings.filterwarnings("ignore", module="PIL")  # Odd metadata in good images.

@@ -1,6 +1,7 @@
 """Results for people and for programs. An id or a title is printed as text, never as markup."""
 
 import json
+import logging
 import math
 import re
 from collections.abc import Iterable, Mapping
@@ -16,6 +17,11 @@ _MOST_CLASSES = 40
 def plain(text: object) -> str:
     """On one line, and unable to steer a terminal."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(text))
+
+
+class Warnings(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return f"Warning: {plain(record.getMessage())}"
 
 
 def print_json(value: Any) -> None:
@@ -94,7 +100,14 @@ def print_hits(hits: list[dict[str, Any]]) -> None:
             {name: value for name, value in hit.items() if name != "query"} for hit in hits[start:stop]
         )
     if not hits:
-        click.echo("The index has no other items.")
+        click.echo("Nothing was found.")
+
+
+def print_neighbors(report: Any) -> None:
+    written = f"{report.rows:,} neighbours of {report.queries:,} items"
+    click.echo(plain(f"Wrote {written} to {report.out} in {report.seconds:.1f} s."))
+    if report.approximate:
+        click.echo(f"Recall on a sample: {report.recall:.3f}.")
 
 
 def print_evaluation(result: Any) -> None:

@@ -28,6 +28,9 @@ class Runtime(Monitor):
         if self._may_start_cluster and cpu_seconds > _SECONDS_THAT_REPAY_A_CLUSTER:
             self.start_cluster(CPU_COUNT)
 
+    def announce(self, estimate: str) -> None:
+        print(estimate, file=sys.stderr)
+
     def start_cluster(self, workers: int) -> None:
         from distributed import Client, LocalCluster
 

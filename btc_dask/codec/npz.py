@@ -6,9 +6,10 @@ from typing import Annotated, TypeGuard
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from btc_dask.codec.settings import BLOCK_SIZES, ENCODERS, Encoding
-from btc_dask.codec.stream import Stream, to_bitmaps, to_packed, to_rgb, to_words
+from btc_dask.codec.stream import Stream, decode, to_bitmaps, to_packed, to_rgb, to_words
 from btc_dask.errors import ImageError
 from btc_dask.limits import check_dimensions, check_file_size
 
@@ -28,6 +29,11 @@ class _Header:
 
 def is_stream(data: object) -> TypeGuard[bytes]:
     return isinstance(data, bytes) and data.startswith(MAGIC)
+
+
+def picture_of(data: bytes) -> NDArray[np.uint8]:
+    """The stream decoded, as RGB."""
+    return to_rgb(decode(load(data)[0]))
 
 
 def dump(stream: Stream, original_size: tuple[int, int]) -> bytes:

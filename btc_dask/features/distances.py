@@ -69,8 +69,7 @@ class Metric:
     def terms(self) -> Terms:
         kind = _BYTE_L2 if self.distance == "l2" and not self.companded else DISTANCES.index(self.distance)
         weights = np.array([self.weights[name] for name in self.parts], np.float32)
-        stops = np.cumsum([_aligned_width(part) for part in self.parts.values()])
-        spans = np.column_stack([[0, *stops[:-1]], stops])
+        spans = aligned_spans(self.parts)
         unit = np.float32(1 / {_L1: SCALE, _L2: SCALE**2, _BYTE_L2: SCALE}.get(kind, 1))
         return Terms(kind, self.companded, spans[weights > 0], weights[weights > 0] * unit)
 
@@ -88,8 +87,10 @@ def _weight(part: str, value: Any) -> float:
     return weight
 
 
-def _aligned_width(part: slice) -> int:
-    return -(-int(part.stop - part.start) // _STEP) * _STEP
+def aligned_spans(parts: Mapping[str, slice]) -> NDArray[np.int64]:
+    """`(parts, 2)`: where each starts and stops in an aligned row."""
+    stops = np.cumsum([-(-(part.stop - part.start) // _STEP) * _STEP for part in parts.values()])
+    return np.column_stack([[0, *stops[:-1]], stops])
 
 
 def aligned(rows: Rows, parts: Mapping[str, slice]) -> Rows:
@@ -160,3 +161,10 @@ def _float_sum(
 def finished(weighted: float, kind: int) -> float:
     """The distance, from the weighted sum of the parts."""
     return np.sqrt(weighted) if kind in (_L2, _BYTE_L2) else weighted
+
+
+@inlined
+def sum_limit(distance: float, kind: int) -> float:
+    """A weighted sum that is past this one finishes as a greater distance."""
+    limit = np.float32(distance)
+    return limit * limit * np.float32(1 + 1e-6) if kind in (_L2, _BYTE_L2) else limit  # type: ignore[return-value]

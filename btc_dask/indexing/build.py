@@ -29,6 +29,7 @@ from btc_dask.monitor import Monitor
 from btc_dask.options import checked, options_of
 from btc_dask.results import Result
 from btc_dask.sources.columns import ColumnType, decide_types
+from btc_dask.sources.entries import find_column, metadata_of
 from btc_dask.sources.reading import Reader
 from btc_dask.sources.source import Source
 from btc_dask.storage import Location
@@ -113,9 +114,11 @@ class _Job:
     def work(self) -> BuildReport:
         space, monitor, last = self.space, self.monitor, self._readable_last()
         listing = self._list(last)
-        types = self._decide_types(listing, last)
+        types, product = self._decide_types(listing, last), self.source.options.product_column
+        if product:
+            product = find_column(product, metadata_of(listing.schema), "--product-column: the source")
         previous = Previous.of(last)
-        plan = plan_update(listing, types, previous, self.choice.reuse, space, monitor)
+        plan = plan_update(listing, types, product, previous, self.choice.reuse, space, monitor)
         if self.run.dry_run:
             return self._report(self.base, plan.counts + Counter(ignored=listing.ignored), [])
         self._check_listing(listing)
@@ -149,8 +152,9 @@ class _Job:
 
     def _list(self, last: Snapshot | None) -> Listing:
         options = self.source.options
-        stored = last.source_options if last else {}
-        same_rules = all(stored.get(name) == getattr(options, name) for name in ("id_column", "path_column"))
+        stored = choose_source_options(last, {})
+        rules = ("id_column", "path_column", "ids_are_products")
+        same_rules = all(getattr(stored, name) == getattr(options, name) for name in rules)
         known = last.members.pieces if last and same_rules else ()
         listing = list_source(self.source, self.space, known, self.run.limit, self.monitor)
         if not options.metadata:

@@ -17,6 +17,7 @@ from btc_dask.monitor import Monitor
 from btc_dask.redaction import redact_cells
 from btc_dask.sources.columns import ColumnType, apply_types
 from btc_dask.sources.entries import ENTRY, first_repeat, metadata_of, with_column
+from btc_dask.sources.tables import as_text
 from btc_dask.store.pieces import KeyRange, Piece, read_range
 
 #: An entry whose bytes must be read. `_order` follows the files, and the members within each.
@@ -66,6 +67,7 @@ class Plan:
 def plan_update(
     listing: Listing,
     types: dict[str, ColumnType],
+    product: str | None,
     previous: Previous,
     reuse: bool,
     space: Workspace,
@@ -76,7 +78,7 @@ def plan_update(
         {"span": span, "pieces": span.select(listing.pieces), "previous": previous.within(span)}
         for span in space.ranges([*listing.pieces, *previous.items])
     )
-    constants = {"schema": listing.schema, "types": types, "reuse": reuse, "space": space}
+    constants = {"schema": listing.schema, "types": types, "product": product, "reuse": reuse, "space": space}
     return Plan(execution.run_each(_plan_range, calls, "Planning", monitor, **constants))
 
 
@@ -87,6 +89,17 @@ def costs(entries: pa.Table) -> np.ndarray:
 
 def count(mask: pa.ChunkedArray) -> int:
     return pc.sum(mask).as_py() or 0
+
+
+def _name_shared_photos(entries: pa.Table, product: str, span: KeyRange) -> pa.Table:
+    """Where ids are paths, a photo that several products use is `path#product` for each."""
+    ids = entries["id"]
+    is_shared = pc.and_(
+        pc.is_in(ids, ids[1:].filter(pc.equal(ids[1:], ids[:-1]))), pc.equal(ids, entries["_file"])
+    )
+    longer = pc.binary_join_element_wise(ids, as_text(entries[product], product).fill_null(""), "#")
+    named = with_column(entries, "id", pc.if_else(is_shared, longer, ids)).sort_by("id")
+    return named if len(span.cut(named, "id")) == len(named) else entries
 
 
 def _unchanged(entries: pa.Table, earlier: pa.Table) -> pa.ChunkedArray:
@@ -100,6 +113,7 @@ def _plan_range(
     previous: Previous,
     schema: pa.Schema,
     types: dict[str, ColumnType],
+    product: str | None,
     reuse: bool,
     space: Workspace,
 ) -> RangePlan:
@@ -107,9 +121,14 @@ def _plan_range(
     for name in metadata_of(entries.schema):
         if entries[name].type == pa.string():
             entries = with_column(entries, name, redact_cells(entries[name]))
+    if product and first_repeat(entries["id"]) is not None:
+        entries = _name_shared_photos(entries, product, span)
     if (at := first_repeat(entries["id"])) is not None:
         files = " and ".join(dict.fromkeys(entries["_file"][at : at + 2].to_pylist()))
-        raise SourceError(f'the id "{entries["id"][at]}" is repeated (for {files}); each image needs its own')
+        raise SourceError(
+            f'the id "{entries["id"][at]}" is repeated (for {files}); each image needs its own, '
+            "or --product-column if the ids are those of products"
+        )
     items = previous.read_items(space.root, span).select(["id", "_file", "_fingerprint", "_digest", "_row"])
     failures = previous.read_failures(space.root, span)
     was, failed = (table.take(pc.index_in(entries["id"], table["id"])) for table in (items, failures))

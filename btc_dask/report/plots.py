@@ -3,7 +3,6 @@
 import io
 from typing import TYPE_CHECKING
 
-from btc_dask.errors import OptionError
 from btc_dask.retrieval.evaluation import Evaluation
 from btc_dask.retrieval.tuning import Tuning
 from btc_dask.storage import Location
@@ -11,18 +10,7 @@ from btc_dask.storage import Location
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
-
-
-def _format(target: Location) -> str:
-    return target.name.rpartition(".")[2].lower()
-
-
-def checked_target(target: Location) -> Location:
-    """Call this before the long work, so that a wrong name costs nothing."""
-    if _format(target) not in _FORMATS:
-        raise OptionError(f"--plot {target.name} must end in one of .{', .'.join(_FORMATS)}")
-    return target
+FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
 
 
 def plot_curves(evaluation: Evaluation, target: Location) -> None:
@@ -63,5 +51,5 @@ def _axes(title: str, across: str, up: str) -> "Axes":
 def _save(axes: "Axes", target: Location) -> None:
     axes.legend()
     file = io.BytesIO()
-    axes.figure.savefig(file, format=_format(target), dpi=130)  # type: ignore[union-attr]
+    axes.figure.savefig(file, format=target.suffix, dpi=130)  # type: ignore[union-attr]
     target.write(file.getvalue())

@@ -1,34 +1,57 @@
 """A block: consecutive rows of an index, in the form that the kernels scan."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from dask.delayed import Delayed
 from numpy.typing import NDArray
 
 from btc_dask import execution
 from btc_dask.allocator import reuse_buffers
-from btc_dask.features.distances import Rows, aligned
+from btc_dask.features.distances import aligned
+from btc_dask.retrieval.topl import Candidates, Integers, Members
+from btc_dask.sampling import tickets
+from btc_dask.sources.tables import as_text
 from btc_dask.store.snapshot import Chunk
 
 _MOST_CHUNKS_IN_A_BLOCK = 16  # About 200 MB, which a small worker can still spill and reload.
 
 
+@dataclass(frozen=True)
+class Layout:
+    """What to read into a block."""
+
+    parts: Mapping[str, slice]
+    columns: Sequence[str]
+    product_column: str | None
+
+
 @dataclass(frozen=True, eq=False)
 class Block:
     start: int
-    rows: Rows
+    candidates: Candidates
     items: pa.Table
     #: The positions of the rows that take part in a search.
-    members: NDArray[np.int32]
+    members: Members
+    _dictionaries: dict[str, tuple[pa.ChunkedArray, NDArray[np.int32]]] = field(
+        default_factory=dict, init=False
+    )
+
+    def dictionary(self, column: str) -> tuple[pa.ChunkedArray, NDArray[np.int32]]:
+        """A column's distinct values, and each item's place among them. Kept for the next filter."""
+        if column not in self._dictionaries:
+            encoded = pc.dictionary_encode(self.items[column], null_encoding="encode").combine_chunks()
+            self._dictionaries[column] = pa.chunked_array([encoded.dictionary]), encoded.indices.to_numpy()
+        return self._dictionaries[column]
 
     def __sizeof__(self) -> int:
         """Dask moves tasks to their data, and spills it, by this."""
-        return int(self.rows.nbytes + self.items.nbytes + self.members.nbytes)
+        return int(self.candidates.rows.nbytes + self.items.nbytes + 20 * len(self.items))
 
 
 @dataclass(frozen=True)
@@ -38,6 +61,7 @@ class Blocks:
     tasks: list[Delayed]
     #: Each block's lowest id.
     first_ids: list[str]
+    layout: Layout
     #: The Client that holds them in memory, if one does.
     holder: Any = None
 
@@ -48,33 +72,46 @@ class Blocks:
         )
 
 
-def streamed(chunks: Sequence[Chunk], parts: Mapping[str, slice], columns: Sequence[str]) -> Blocks:
+def streamed(chunks: Sequence[Chunk], layout: Layout) -> Blocks:
     """A block for each chunk, read when it is needed and dropped after."""
-    return _blocks([[chunk] for chunk in chunks], parts, columns)
+    return _blocks([[chunk] for chunk in chunks], layout)
 
 
-def persisted(chunks: Sequence[Chunk], parts: Mapping[str, slice], columns: Sequence[str]) -> Blocks:
+def persisted(chunks: Sequence[Chunk], layout: Layout) -> Blocks:
     """Few and large blocks, evenly over the threads: a task costs as much as scanning a chunk."""
     threads = execution.thread_count()
     count = min(len(chunks), threads * -(-len(chunks) // (threads * _MOST_CHUNKS_IN_A_BLOCK)))
     edges = np.linspace(0, len(chunks), count + 1).round().astype(int)
-    lazy = _blocks([chunks[start:stop] for start, stop in pairwise(edges)], parts, columns)
-    return Blocks(execution.persist(lazy.tasks), lazy.first_ids, execution.active_client())
+    lazy = _blocks([chunks[start:stop] for start, stop in pairwise(edges)], layout)
+    return Blocks(execution.persist(lazy.tasks), lazy.first_ids, layout, execution.active_client())
 
 
-def _blocks(groups: Sequence[Sequence[Chunk]], parts: Mapping[str, slice], columns: Sequence[str]) -> Blocks:
-    tasks = [execution.task(_read_block, chunks=group, parts=parts, columns=columns) for group in groups]
-    return Blocks(tasks, [group[0].piece.first for group in groups])
+def _blocks(groups: Sequence[Sequence[Chunk]], layout: Layout) -> Blocks:
+    tasks = [execution.task(read_block, chunks=group, layout=layout) for group in groups]
+    return Blocks(tasks, [group[0].piece.first for group in groups], layout)
 
 
-def _read_block(chunks: Sequence[Chunk], parts: Mapping[str, slice], columns: Sequence[str]) -> Block:
+def read_block(chunks: Sequence[Chunk], layout: Layout) -> Block:
     reuse_buffers()
-    start, stop = chunks[0].span.start, chunks[-1].span.stop
+    start, stop, product = chunks[0].span.start, chunks[-1].span.stop, layout.product_column
     if len(chunks) == 1:
         rows = chunks[0].read_features()
     else:
         rows = np.empty((stop - start, chunks[0].features.columns), np.uint8)
         for chunk in chunks:
             rows[chunk.span.start - start : chunk.span.stop - start] = chunk.read_features()
+    columns = list(dict.fromkeys(["id", *layout.columns, *filter(None, [product])]))
     items = pa.concat_tables(chunk.read_items(columns) for chunk in chunks).combine_chunks()
-    return Block(start, aligned(rows, parts), items, np.arange(stop - start, dtype=np.int32))
+    numbers = np.arange(start, stop)
+    products = None
+    if product:  # An item with no product is one of its own.
+        products = np.where((keys := keys_of(items, product)) < 0, numbers, keys)
+    candidates = Candidates.of(aligned(rows, layout.parts), numbers, products)
+    return Block(start, candidates, items, np.arange(stop - start, dtype=np.int32))
+
+
+def keys_of(items: pa.Table, column: str) -> Integers:
+    """A 62-bit hash of each cell, above any row number; -1 for an empty cell."""
+    text = as_text(items[column], column)
+    hashes = (tickets(text.fill_null(""), 0) >> np.uint64(2)).astype(np.int64) | 1 << 62
+    return np.where(text.is_valid(), hashes, -1)

@@ -1,7 +1,7 @@
 """The few rows that could reach a query's top L under any weights, and precision scored on those.
 
-A part's distance does not depend on the weights. A row that L others beat on every part can never
-rank, so it is dropped, and what is left (about a hundred rows a query) is all that PSO ever reads.
+A part's distance does not depend on the weights. A row that L other owners beat on every part can
+never rank, so it is dropped, and what is left (about a hundred rows a query) is all that PSO reads.
 """
 
 from collections.abc import Sequence
@@ -12,49 +12,56 @@ from numpy.typing import NDArray
 
 from btc_dask.features.distances import Queries, Rows, Terms, finished, part_sum
 from btc_dask.jit import inlined, kernel
-from btc_dask.retrieval.topl import NO_HIT, Hits, hit, replace_worst
+from btc_dask.retrieval.topl import NO_HIT, NO_OWNER, Hits, Integers, Members, Top, hit, offer
 
 Sums = NDArray[np.float32]
 
 
-class Contenders(NamedTuple):
-    """Query q's contenders are those from `ends[q - 1]` to `ends[q]`."""
+class Field(NamedTuple):
+    """Rows that contend."""
 
-    ends: NDArray[np.int64]
-    #: `(contenders, parts)`: each part's unweighted sum.
+    #: `(rows, parts)`: each part's unweighted sum.
     sums: Sums
     #: Twice the row number, plus one if the row is relevant. It orders rows as their ids do.
-    tags: NDArray[np.int64]
+    tags: Integers
+    owners: Integers
 
 
-def of_query(sums: Sums, tags: NDArray[np.int64], top: int) -> tuple[Sums, NDArray[np.int64]]:
-    """Drop the rows that `top` others beat."""
-    if len(tags) <= top:
-        return sums, tags
-    near, order = _short_list(sums, tags, np.full((1, top), NO_HIT))
-    kept = _unbeaten(sums, tags, near[np.argsort(order)], top)
-    return sums[kept], tags[kept]
+class Contenders(NamedTuple):
+    """Query q's are those of `field` from `ends[q - 1]` to `ends[q]`."""
+
+    ends: Integers
+    field: Field
+    has_products: bool
 
 
-def collect(queries: Sequence[tuple[Sums, NDArray[np.int64]]]) -> Contenders:
-    sums, tags = zip(*queries, strict=True)
-    return Contenders(np.cumsum([len(one) for one in tags]), np.concatenate(sums), np.concatenate(tags))
+def narrowed(field: Field, top: int, has_products: bool) -> Field:
+    """One query's rows, less those that `top` other owners beat."""
+    if len(field.tags) <= top:
+        return field
+    near, order = _short_list(field, Top.empty(1, top), has_products)
+    kept = _unbeaten(field, near[np.argsort(order)], top, has_products)
+    return Field(*(column[kept] for column in field))
 
 
-def by_query(found: Contenders) -> list[tuple[Sums, NDArray[np.int64]]]:
-    return list(
-        zip(np.split(found.sums, found.ends[:-1]), np.split(found.tags, found.ends[:-1]), strict=True)
-    )
+def collect(queries: Sequence[Field], has_products: bool) -> Contenders:
+    joined = Field(*map(np.concatenate, zip(*queries, strict=True)))
+    return Contenders(np.cumsum([len(one.tags) for one in queries]), joined, has_products)
+
+
+def by_query(found: Contenders) -> list[Field]:
+    return list(map(Field, *(np.split(column, found.ends[:-1]) for column in found.field)))
 
 
 def merge(*blocks: Contenders, top: int) -> Contenders:
     """The same queries' contenders from several blocks."""
-    together = (collect(query) for query in zip(*map(by_query, blocks), strict=True))
-    return collect([of_query(query.sums, query.tags, top) for query in together])
+    has_products = blocks[0].has_products
+    together = (collect(query, has_products).field for query in zip(*map(by_query, blocks), strict=True))
+    return collect([narrowed(field, top, has_products) for field in together], has_products)
 
 
 @kernel
-def part_sums(rows: Rows, members: NDArray[np.int32], queries: Queries, query: int, terms: Terms) -> Sums:
+def part_sums(rows: Rows, members: Members, queries: Queries, query: int, terms: Terms) -> Sums:
     sums = np.empty((len(members), len(terms.weights)), np.float32)
     for member in range(len(members)):
         for part in range(len(terms.weights)):
@@ -71,15 +78,15 @@ def _overall(sums: Sums, row: int) -> float:
 
 
 @kernel
-def _short_list(sums: Sums, tags: NDArray[np.int64], best: Hits) -> tuple[NDArray[np.int64], Hits]:
+def _short_list(field: Field, best: Top, has_products: bool) -> tuple[Integers, Hits]:
     """A quick first cut: the L best overall beat any row that trails them all on every part."""
+    sums, tags, owners = field
     for row in range(len(sums)):
-        if hit(_overall(sums, row), row) < best[0, 0]:
-            replace_worst(best, 0, hit(_overall(sums, row), row))
+        offer(best, 0, hit(_overall(sums, row), row), owners[row], has_products)
     corner = np.zeros(sums.shape[1], np.float32)
-    for found in best[0]:
+    for found in best.hits[0]:
         for part in range(len(corner)):
-            corner[part] = max(corner[part], sums[found & 0xFFFFFFFF, part])
+            corner[part] = max(corner[part], np.inf if found == NO_HIT else sums[found & 0xFFFFFFFF, part])
     near, order, count = np.empty(len(sums), np.int64), np.empty(len(sums), np.int64), 0
     for row in range(len(sums)):
         is_near = False
@@ -91,9 +98,10 @@ def _short_list(sums: Sums, tags: NDArray[np.int64], best: Hits) -> tuple[NDArra
 
 
 @kernel
-def _unbeaten(sums: Sums, tags: NDArray[np.int64], order: NDArray[np.int64], top: int) -> NDArray[np.int64]:
+def _unbeaten(field: Field, order: Integers, top: int, has_products: bool) -> Integers:
     """Whatever beats a row comes before it in `order`, and beats all that it beats."""
-    kept, count = np.empty_like(order), 0
+    sums, tags, owners = field
+    kept, count, winners = np.empty_like(order), 0, np.empty(top, np.int64)
     for row in order:
         beaten = 0
         for place in range(count):
@@ -101,6 +109,9 @@ def _unbeaten(sums: Sums, tags: NDArray[np.int64], order: NDArray[np.int64], top
             for part in range(sums.shape[1]):
                 theirs, ours = sums[other, part], sums[row, part]
                 always &= (theirs < ours) | (wins_ties & (theirs == ours))
+            for winner in range(beaten if has_products and always else 0):
+                always &= winners[winner] != owners[other]
+            winners[beaten] = owners[other]
             beaten += always
             if beaten == top:
                 break
@@ -110,31 +121,25 @@ def _unbeaten(sums: Sums, tags: NDArray[np.int64], order: NDArray[np.int64], top
     return kept[:count]
 
 
-def relevant_ranked(
-    found: Contenders, weights: NDArray[np.float32], kind: int, top: int
-) -> NDArray[np.int64]:
+def relevant_ranked(found: Contenders, weights: NDArray[np.float32], kind: int, top: int) -> Integers:
     """For each row of `weights`, the relevant results in all the queries' top L together."""
-    depth = min(top, int(np.diff(found.ends, prepend=0).min()))
-    return _relevant_ranked(found, weights, kind, np.empty((1, depth), np.int64))
+    depth = min(top, int(np.diff(found.ends, prepend=0).max()))
+    return _relevant_ranked(found, weights, kind, Top.empty(1, depth))
 
 
 @kernel
-def _relevant_ranked(
-    found: Contenders, weights: NDArray[np.float32], kind: int, best: Hits
-) -> NDArray[np.int64]:
-    ends, sums, tags = found
+def _relevant_ranked(found: Contenders, weights: NDArray[np.float32], kind: int, best: Top) -> Integers:
+    ends, (sums, tags, owners), has_products = found
     relevant = np.zeros(len(weights), np.int64)
     for query in range(len(ends)):
         for particle in range(len(weights)):
-            for place in range(best.shape[1]):
-                best[0, place] = NO_HIT
+            for place in range(best.hits.shape[1]):
+                best.hits[0, place], best.owners[0, place] = NO_HIT, NO_OWNER
             for row in range(ends[query - 1] if query else 0, ends[query]):
                 weighted = np.float32(0)
                 for part in range(sums.shape[1]):
                     weighted += weights[particle, part] * sums[row, part]
-                ranked = hit(finished(weighted, kind), tags[row])
-                if ranked < best[0, 0]:
-                    replace_worst(best, 0, ranked)
-            for place in range(best.shape[1]):
-                relevant[particle] += best[0, place] & 1
+                offer(best, 0, hit(finished(weighted, kind), tags[row]), owners[row], has_products)
+            for ranked in best.hits[0]:
+                relevant[particle] += ranked & (ranked != NO_HIT)
     return relevant

@@ -1,5 +1,6 @@
 """Precision and recall at L (equations 18 to 21 of the EDBTC paper), from the same scan as a search."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,8 +14,9 @@ from btc_dask.features.distances import Metric
 from btc_dask.monitor import Monitor
 from btc_dask.results import Result
 from btc_dask.retrieval.labels import Sample
-from btc_dask.retrieval.ranking import check_size, rank, without_own_rows
+from btc_dask.retrieval.ranking import Asking, check_size, rank
 from btc_dask.retrieval.settings import LabelOptions
+from btc_dask.retrieval.topl import NO_OWNER, Integers
 
 _CURVE_DEPTH = 100
 
@@ -42,25 +44,30 @@ class Trial:
 
     blocks: Sequence[Delayed]
     sample: Sample
+    class_sizes: Counter[str]
+    has_products: bool
     include_query: bool
     monitor: Monitor
 
     @property
-    def own_rows(self) -> NDArray[np.int64]:
-        """The row that each query leaves out, or -1."""
-        return np.where(self.include_query, -1, self.sample.row_numbers)
+    def own(self) -> Integers:
+        """The owner that each query leaves out."""
+        return np.where(self.include_query, NO_OWNER, self.sample.owners)
 
-    @property
-    def candidates(self) -> int:
-        return self.sample.class_sizes.total() - (not self.include_query)
+    def depth(self, top: int) -> int:
+        """How many results a query can have."""
+        depth = min(top, self.class_sizes.total() - (not self.include_query))
+        check_size(len(self.sample), depth, self.has_products)
+        return depth
 
-    def relevant_found(self, metric: Metric, top: int) -> NDArray[np.int64]:
+    def relevant_found(self, metric: Metric, top: int) -> Integers:
         """`(queries, L)`: how many relevant items are among each query's first 1, 2, ... results."""
-        check_size(len(self.sample), min(top, self.candidates))
-        ranking = rank(self.blocks, self.sample.rows, metric, top + 1, self.monitor)
-        relevant = ranking.items["label"].to_numpy()[ranking.positions()] == self.sample.labels[:, None]
-        shown = without_own_rows(ranking, self.own_rows, top)
-        return relevant[shown].reshape(len(self.sample), -1).cumsum(axis=1)
+        ranking = rank(self.blocks, Asking(self.sample.rows, self.own), metric, self.depth(top), self.monitor)
+        relevant = ranking.is_found
+        relevant[relevant] = (
+            ranking.found_items["label"].to_numpy() == self.sample.labels[relevant.nonzero()[0]]
+        )
+        return relevant.cumsum(axis=1)
 
     def precision(self, metric: Metric, top: int) -> float:
         return float(self.relevant_found(metric, top)[:, -1].mean() / top)
@@ -68,7 +75,7 @@ class Trial:
 
 def evaluate(trial: Trial, label: str, metric: Metric, options: LabelOptions, curves: bool) -> Evaluation:
     sample = trial.sample
-    sizes = np.array([sample.class_sizes[name] for name in sample.labels])
+    sizes = np.array([trial.class_sizes[name] for name in sample.labels])
     # A query that is alone in its class has nothing to recall, and counts toward precision only.
     relevant = np.where(sizes > (not trial.include_query), sizes - (not trial.include_query), np.nan)
     found = trial.relevant_found(metric, options.top)[:, -1]

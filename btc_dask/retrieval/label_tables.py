@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from btc_dask.errors import OptionError, choices_hint
-from btc_dask.sources.entries import column_name, first_repeat
+from btc_dask.sources.entries import column_name, find_column, first_repeat
 from btc_dask.sources.tables import Required, as_text, read_tables
 from btc_dask.storage import Location, StrPath
 
@@ -21,9 +21,7 @@ def find_labels(
     """The label's column and, if it is not among the items' `columns`, its table, sorted by id."""
     column = column_name(str(label))
     if table is None:
-        if column not in columns:
-            raise OptionError(f'the index has no column "{label}"; {choices_hint(column, columns[1:])}')
-        return column, None
+        return find_column(label, columns), None
     wanted = list(dict.fromkeys(["id", column]))
     if isinstance(table, pd.DataFrame):
         origin, parts = "the table of labels", [_from_frame(table, wanted)]

@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,7 @@ from btc_dask.errors import OptionError
 from btc_dask.features.distances import Rows
 from btc_dask.monitor import Monitor
 from btc_dask.retrieval.blocks import Block, Blocks
+from btc_dask.retrieval.topl import Integers
 from btc_dask.sampling import tickets, winners
 from btc_dask.sources.tables import as_text
 from btc_dask.store.pieces import KeyRange
@@ -29,19 +30,21 @@ class Sample:
     """Queries drawn from the labelled items."""
 
     tickets: NDArray[np.uint64]
-    row_numbers: NDArray[np.int64]
+    owners: Integers
     labels: NDArray[np.object_]
     rows: Rows
-    #: Over all the labelled items, not only the sampled ones.
-    class_sizes: Counter[str]
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def take(self, at: NDArray[np.intp] | slice) -> Self:
-        return type(self)(
-            self.tickets[at], self.row_numbers[at], self.labels[at], self.rows[at], self.class_sizes
-        )
+        return type(self)(self.tickets[at], self.owners[at], self.labels[at], self.rows[at])
+
+
+class _Census(NamedTuple):
+    sample: Sample
+    #: `label`, and how many `items` have it. With products, a row for each label and `owner`.
+    counts: pa.Table
 
 
 def labelled(blocks: Blocks, column: str, table: pa.Table | None) -> list[Delayed]:
@@ -60,23 +63,27 @@ def labelled(blocks: Blocks, column: str, table: pa.Table | None) -> list[Delaye
 
 def draw_sample(
     blocks: Sequence[Delayed], column: str, offered: int, count: int, seed: int, monitor: Monitor
-) -> Sample:
-    """`offered` is how many ids a table of labels has, or 0."""
+) -> tuple[Sample, Counter[str]]:
+    """The queries, and every class's size in products or items. `offered` counts a table's ids, if any."""
     leaves = [execution.task(_sample_block, block, count=count, seed=seed) for block in blocks]
     tree = execution.tree_reduce(_merge_samples, leaves, count=count)
-    sample: Sample = execution.run(tree, "Reading labels", monitor, watch=leaves)[0]
-    if not sample.class_sizes:
+    sample, counts = execution.run(tree, "Reading labels", monitor, watch=leaves)[0]
+    if not len(counts):
         raise OptionError(f'no item of the index has a "{column}" label; a table of labels must use its ids')
-    if (strays := offered - sample.class_sizes.total()) > 0:
+    if (strays := offered - pc.sum(counts["items"]).as_py()) > 0:
         _log.warning("%s of the %s labelled ids are not in the index", f"{strays:,}", f"{offered:,}")
-    if len(sample.class_sizes) == 1:
+    has_products = "owner" in counts.column_names
+    totals = counts.group_by("label").aggregate([("items", "count" if has_products else "sum")])
+    sizes = Counter[str](dict(zip(*totals.to_pydict().values(), strict=True)))
+    if len(sizes) == 1:
         raise OptionError(
             f'"{column}" has a single class, "{sample.labels[0]}", so every result would be right; '
             "name a label with at least two"
         )
-    if max(sample.class_sizes.values()) == 1:
-        raise OptionError(f'no two items share a "{column}" label, so no result could be right')
-    return sample
+    if max(sizes.values()) == 1:
+        things = "products" if has_products else "items"
+        raise OptionError(f'no two {things} share a "{column}" label, so no result could be right')
+    return sample, sizes
 
 
 def _label_block(block: Block, column: str, table: pa.Table | None) -> Block:
@@ -87,21 +94,26 @@ def _label_block(block: Block, column: str, table: pa.Table | None) -> Block:
     return replace(block, items=pa.table({"id": ids, "label": labels}), members=members)
 
 
-def _sample_block(block: Block, count: int, seed: int) -> Sample:
-    items = block.items.take(block.members)
-    sizes = Counter({pair["values"]: pair["counts"] for pair in items["label"].value_counts().to_pylist()})
+def _sample_block(block: Block, count: int, seed: int) -> _Census:
+    items, candidates = block.items.take(block.members), block.candidates
     drawn = tickets(items["id"], seed)
     chosen = winners(drawn, count)
-    at = block.members[chosen].astype(np.int64)
-    return Sample(
-        drawn[chosen], block.start + at, items["label"].take(chosen).to_numpy(), block.rows[at], sizes
+    at, labels = block.members[chosen], items["label"].take(chosen).to_numpy()
+    counts = {"label": items["label"], "items": np.ones(len(items), np.int64)}
+    if candidates.has_products:
+        counts["owner"] = candidates.owners[block.members]
+    return _Census(
+        Sample(drawn[chosen], candidates.owners[at], labels, candidates.rows[at]), _summed(pa.table(counts))
     )
 
 
-def _merge_samples(*samples: Sample, count: int) -> Sample:
-    fields = ("tickets", "row_numbers", "labels", "rows")
-    drawn, numbers, labels, rows = (
-        np.concatenate([getattr(one, name) for one in samples]) for name in fields
-    )
-    sizes = sum((one.class_sizes for one in samples), Counter[str]())
-    return Sample(drawn, numbers, labels, rows, sizes).take(winners(drawn, count))
+def _summed(counts: pa.Table) -> pa.Table:
+    keys = [name for name in counts.column_names if name != "items"]
+    summed = counts.group_by(keys, use_threads=False).aggregate([("items", "sum")])
+    return summed.rename_columns({"items_sum": "items"})
+
+
+def _merge_samples(*censuses: _Census, count: int) -> _Census:
+    fields = zip(*(vars(one.sample).values() for one in censuses), strict=True)
+    sample, counts = Sample(*map(np.concatenate, fields)), pa.concat_tables(one.counts for one in censuses)
+    return _Census(sample.take(winners(sample.tickets, count)), _summed(counts))

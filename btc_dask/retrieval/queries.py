@@ -1,138 +1,129 @@
-"""Feature rows for what a user searches with: files, URLs, bytes, images, arrays or ids."""
+"""Feature rows for a search's queries, from images or from the ids of items."""
 
 import bisect
-import io
-import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import logging
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from dask.system import CPU_COUNT
-from numpy.typing import NDArray
-from PIL import Image
 
 from btc_dask import execution
 from btc_dask.errors import ImageError, OptionError
 from btc_dask.features.distances import Rows, aligned
 from btc_dask.features.extract import Extractor
-from btc_dask.images.prepare import ImageData
-from btc_dask.limits import MAX_FILE_BYTES
-from btc_dask.redaction import redact
+from btc_dask.images.thumbnails import thumbnail
 from btc_dask.retrieval.blocks import Block, Blocks
-from btc_dask.sources.files import read_image_file
-from btc_dask.storage import Location, StrPath
+from btc_dask.retrieval.query_images import QueryImage, as_list, listed, read_image
+from btc_dask.retrieval.topl import NO_OWNER, Integers
 
-Query = StrPath | ImageData | bytearray | io.IOBase
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
 class Asked:
     names: list[str]
-    #: The row of a query that is an item of the index; -1 for an image.
-    row_numbers: NDArray[np.int64]
+    #: The owner of a query that is an item of the index; `NO_OWNER` for an image.
+    own: Integers
     rows: Rows
+    #: Those of the images that were asked to be pictured; None for the rest, and for items.
+    thumbnails: list[bytes | None]
+
+    @classmethod
+    def joined(cls, some: Sequence[Self]) -> Self:
+        return cls(
+            [name for one in some for name in one.names],
+            np.concatenate([one.own for one in some]),
+            np.concatenate([one.rows for one in some]),
+            [picture for one in some for picture in one.thumbnails],
+        )
 
 
 def gather(
     images: Any,
     ids: Any,
     blocks: Blocks,
-    parts: Mapping[str, slice],
     extractor: Callable[[], Extractor],
     storage_options: Mapping[str, Any],
+    pictured: int = 0,
 ) -> Asked:
     """The images, then the ids. A search by ids alone never makes the `extractor`."""
     found = []
-    if images := as_list(images):
-        rows = aligned(image_rows(images, extractor(), storage_options), parts)
-        found.append(Asked(list(map(name_of, images, range(len(images)))), np.full(len(images), -1), rows))
+    if images := listed(images, storage_options):
+        found.append(_from_images(images, extractor(), blocks.layout.parts, storage_options, pictured))
     if ids := [str(one) for one in as_list(ids)]:
-        found.append(look_up(ids, blocks))
+        found.append(_look_up(ids, blocks))
     if not found:
         raise OptionError("there is nothing to search with; give an image, or an item's --id")
-    names = [name for one in found for name in one.names]
-    return Asked(
-        names, np.concatenate([one.row_numbers for one in found]), np.concatenate([one.rows for one in found])
-    )
+    return Asked.joined(found)
 
 
-def as_list(images: Any) -> list[Query]:
-    """One query or several."""
-    if images is None:
-        return []
-    if isinstance(images, np.ndarray) and images.ndim > 1:
-        return list(images) if images.ndim == 4 else [images]
-    return (
-        list(images)
-        if isinstance(images, Iterable) and not isinstance(images, str | bytes | bytearray | io.IOBase)
-        else [images]
-    )
-
-
-def name_of(query: Query, position: int) -> str:
-    """A path or URL as it was given; for any other query, its position in the call."""
-    return redact(os.fspath(query)) if isinstance(query, str | os.PathLike) else str(position)
-
-
-def read_image(query: Query, storage_options: Mapping[str, Any]) -> ImageData:
-    if isinstance(query, bytes | Image.Image | np.ndarray):
-        return query
-    if isinstance(query, bytearray | io.BufferedIOBase | io.RawIOBase):
-        return bytes(query if isinstance(query, bytearray) else query.read(MAX_FILE_BYTES + 1) or b"")
-    if not isinstance(query, str | os.PathLike):
-        raise OptionError(
-            f"an image is a path, a URL, bytes, a Pillow image or an array, not {type(query).__name__}"
-        )
-    location = Location.parse(query, storage_options)
-    try:
-        if not location.is_web:
-            return read_image_file(location)
-        from btc_dask.sources.web import downloader
-
-        return downloader(CPU_COUNT).get(location.path)
-    except FileNotFoundError:
-        is_folder = location.is_local and os.path.isdir(location.path)
-        raise ImageError("it is a folder; name the files" if is_folder else "there is no such file") from None
-
-
-def image_rows(images: Sequence[Query], extractor: Extractor, storage_options: Mapping[str, Any]) -> Rows:
+def _from_images(
+    images: Sequence[QueryImage],
+    extractor: Extractor,
+    parts: Mapping[str, slice],
+    storage_options: Mapping[str, Any],
+    pictured: int,
+) -> Asked:
     """Computed in the caller's process, since workers may not see the caller's files."""
 
-    def row(position: int) -> Rows:
+    def described(position: int) -> tuple[str, Rows, bytes | None] | None:
+        name, query, is_listed = images[position]
         try:
-            return extractor(read_image(images[position], storage_options))
+            image = read_image(query, storage_options)
+            return name, extractor(image), thumbnail(image) if position < pictured else None
         except ImageError as error:
-            raise ImageError(f"query {name_of(images[position], position)}: {error}") from error
+            if not is_listed:
+                raise ImageError(f"query {name}: {error}") from error
+            _log.warning("skipped the query %s: %s", name, error)
+            return None
 
-    if len(images) == 1:
-        return row(0)[None]
     with ThreadPoolExecutor(CPU_COUNT) as pool:
-        return np.stack(list(pool.map(row, range(len(images)))))
+        usable = list(filter(None, (pool.map if images[1:] else map)(described, range(len(images)))))
+    if not usable:
+        raise ImageError(f"none of the {len(images):,} query images can be used")
+    names, rows, thumbnails = map(list, zip(*usable, strict=True))
+    return Asked(names, np.full(len(names), NO_OWNER), aligned(np.stack(rows), parts), thumbnails)
 
 
-def look_up(ids: Sequence[str], blocks: Blocks) -> Asked:
-    """The stored rows of these ids."""
+def by_block(ids: Sequence[str], first_ids: Sequence[str]) -> dict[int, list[str]]:
+    """The distinct ids, by the number of the block or chunk that would hold them."""
     wanted: dict[int, list[str]] = {}
     for one in dict.fromkeys(ids):
-        wanted.setdefault(max(bisect.bisect_right(blocks.first_ids, one) - 1, 0), []).append(one)
-    tasks = [execution.task(_find_ids, blocks.tasks[number], ids=some) for number, some in wanted.items()]
-    known = {
-        one: (number, row)
-        for found in execution.run(tasks)
-        for one, number, row in zip(found.names, found.row_numbers, found.rows, strict=True)
-    }
-    for one in ids:
-        if one not in known:
-            raise OptionError(f'the index has no item with the id "{one}"')
-    return Asked(
-        list(ids), np.array([known[one][0] for one in ids]), np.stack([known[one][1] for one in ids])
+        wanted.setdefault(max(bisect.bisect_right(first_ids, one) - 1, 0), []).append(one)
+    return wanted
+
+
+def _look_up(ids: Sequence[str], blocks: Blocks) -> Asked:
+    wanted = by_block(ids, blocks.first_ids).items()
+    found = Asked.joined(
+        execution.run([execution.task(_find_ids, blocks.tasks[number], ids=some) for number, some in wanted])
     )
+    places = {one: place for place, one in enumerate(found.names)}
+    for one in ids:
+        if one not in places:
+            _, nearest = max(
+                execution.run([execution.task(_nearest_id, block, wrong=one) for block in blocks.tasks])
+            )
+            raise OptionError(f'the index has no item with the id "{one}"; the nearest is "{nearest}"')
+    at = [places[one] for one in ids]
+    return Asked(list(ids), found.own[at], found.rows[at], [None] * len(ids))
 
 
 def _find_ids(block: Block, ids: list[str]) -> Asked:
     column = block.items["id"]
     places = [bisect.bisect_left(column, one, key=lambda cell: cell.as_py()) for one in ids]
     at = np.minimum(places, len(column) - 1)  # An unknown id finds a neighbour, which nobody asks for.
-    return Asked(column.take(at).to_pylist(), block.start + at, block.rows[at])
+    return Asked(column.take(at).to_pylist(), block.candidates.owners[at], block.candidates.rows[at], [])
+
+
+def _nearest_id(block: Block, wrong: str) -> tuple[float, str]:
+    """An id that contains the wrong one comes first: it may only lack its folder or its suffix."""
+    from rapidfuzz import fuzz, process
+
+    ids, wrong = block.items["id"].to_pylist(), wrong[:1000].lower()
+    containing = [one for one in ids if wrong in one.lower()]
+    nearest, score, _ = process.extractOne(wrong, containing or ids, scorer=fuzz.ratio, processor=str.lower)
+    return score + 100 * bool(containing), nearest

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,31 +15,51 @@ from btc_dask.features.distances import Metric, Rows, Terms, as_queries
 from btc_dask.monitor import Monitor
 from btc_dask.retrieval import topl
 from btc_dask.retrieval.blocks import Block
+from btc_dask.retrieval.filters import Filter
+from btc_dask.retrieval.matching import members_of
+from btc_dask.retrieval.topl import NO_HIT, Integers, Top, Visits
 
-_MOST_HITS = 30_000_000  # In one call. At 8 bytes each, a small worker can hold them.
+_MOST_HITS = 15_000_000  # In one call. At 16 bytes each, a small worker can hold them.
+_MOST_PRODUCTS = 10_000  # For one query. Keeping each product once costs the square of this.
 _MERGED_BY_THE_CALLER = 16  # A last merge on a worker would only add a hop.
+
+
+class Asking(NamedTuple):
+    """Aligned query rows, and the owner that each leaves out."""
+
+    rows: Rows
+    own: Integers
 
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
     """Hits travel with their items, so that a search is one round trip."""
 
-    #: `(queries, L)`, best first.
-    hits: topl.Hits
+    #: Best first.
+    top: Top
+    has_products: bool
     #: The rows that were hit, ascending, and their items.
-    rows: NDArray[np.int64]
+    rows: Integers
     items: pa.Table
 
-    def positions(self) -> NDArray[np.intp]:
-        """Each hit's place in `items`."""
-        return np.searchsorted(self.rows, topl.rows_of(self.hits))
+    @property
+    def is_found(self) -> NDArray[np.bool_]:
+        """`(queries, L)`: false at the end where a query has fewer than L candidates."""
+        return self.top.hits != NO_HIT
+
+    @property
+    def found_items(self) -> pa.Table:
+        """Those of the hits, query by query."""
+        return self.items.take(self.rows.searchsorted(topl.rows_of(self.top.hits[self.is_found])))
 
 
-def check_size(queries: int, top: int) -> None:
+def check_size(queries: int, top: int, has_products: bool) -> None:
     if queries * top > _MOST_HITS:
         raise OptionError(
             f"{queries:,} queries with --top {top:,} is past the limit of {_MOST_HITS:,} results at once"
         )
+    if has_products and top > _MOST_PRODUCTS:
+        raise OptionError(f"--top {top:,} is past the limit of {_MOST_PRODUCTS:,} products for a query")
 
 
 def query_batches(queries: int, blocks: int) -> list[slice]:
@@ -48,46 +69,48 @@ def query_batches(queries: int, blocks: int) -> list[slice]:
     return [slice(start, start + size) for start in range(0, queries, size)]
 
 
-def rank(blocks: Sequence[Delayed], queries: Rows, metric: Metric, top: int, monitor: Monitor) -> Ranking:
-    """The `top` nearest members of the blocks for each aligned query row."""
-    terms = metric.terms()
-    batched = [_shipped(queries[batch]) for batch in query_batches(len(queries), len(blocks))]
+def rank(
+    blocks: Sequence[Delayed], asking: Asking, metric: Metric, top: int, monitor: Monitor, where: Filter = ()
+) -> Ranking:
+    """For each query, the `top` nearest members of the blocks that match `where`."""
+    terms, batches = metric.terms(), query_batches(len(asking.own), len(blocks))
+    batched = [_shipped(Asking(asking.rows[batch], asking.own[batch])) for batch in batches]
     scans = [
-        [execution.task(_scan_block, block, rows, terms=terms, top=top) for block in blocks]
-        for rows in batched
+        [execution.task(_scan_block, block, batch, terms=terms, top=top, where=where) for block in blocks]
+        for batch in batched
     ]
     trees = [execution.tree_reduce(_merge, leaves, _MERGED_BY_THE_CALLER, top=top) for leaves in scans]
     tasks, leaves = ([one for group in groups for one in group] for groups in (trees, scans))
     found = iter(execution.run(tasks, "Searching", monitor, watch=leaves))
-    batches = [_merge(*(next(found) for _ in tree), top=top) for tree in trees]
-    return (
-        _with_items(np.concatenate([batch.hits for batch in batches]), batches) if batches[1:] else batches[0]
-    )
+    merged = [_merge(*(next(found) for _ in tree), top=top) for tree in trees]
+    fields = zip(*(one.top for one in merged), strict=True)
+    return _with_items(Top(*map(np.concatenate, fields)), merged) if merged[1:] else merged[0]
 
 
-def without_own_rows(ranking: Ranking, own_rows: NDArray[np.int64], top: int) -> NDArray[np.bool_]:
-    """Which hits are among the first `top` once each query's own row (-1: none) is left out."""
-    others = topl.rows_of(ranking.hits) != own_rows[:, None]
-    return others & (others.cumsum(axis=1) <= top)
-
-
-def _shipped(queries: Rows) -> Rows | Delayed:
+def _shipped(asking: Asking) -> Asking | Delayed:
     """A few queries ride in every task, which saves a hop. Many are sent to each worker once."""
-    return queries if len(queries) <= 16 else execution.constant(queries)
+    return asking if len(asking.own) <= 16 else execution.constant(asking)
 
 
-def _scan_block(block: Block, queries: Rows, terms: Terms, top: int) -> Ranking:
-    hits = topl.scan(block.rows, block.start, block.members, as_queries(queries, terms), terms, top)
-    rows = np.unique(topl.rows_of(hits))
-    return Ranking(hits, rows, block.items.take(rows - block.start))
+def _scan_block(block: Block, asking: Asking, terms: Terms, top: int, where: Filter) -> Ranking:
+    members, count = members_of(block, where), len(asking.own)
+    found = Top.empty(count, min(top, len(members)))
+    queries, own = as_queries(asking.rows, terms), np.array(asking.own)
+    topl.scan(block.candidates.read_only(), Visits.everywhere(members, count), queries, own, terms, found)
+    rows = _rows_hit(found)
+    return Ranking(found, block.candidates.has_products, rows, block.items.take(rows - block.start))
 
 
 def _merge(*rankings: Ranking, top: int) -> Ranking:
-    return _with_items(topl.merge([ranking.hits for ranking in rankings], top), rankings)
+    return _with_items(topl.merge([one.top for one in rankings], top, rankings[0].has_products), rankings)
 
 
-def _with_items(hits: topl.Hits, sources: Sequence[Ranking]) -> Ranking:
-    rows = np.unique(topl.rows_of(hits))
+def _rows_hit(found: Top) -> Integers:
+    return np.unique(topl.rows_of(found.hits[found.hits != NO_HIT]))
+
+
+def _with_items(found: Top, sources: Sequence[Ranking]) -> Ranking:
+    rows = _rows_hit(found)
     known, places = np.unique(np.concatenate([source.rows for source in sources]), return_index=True)
-    items = pa.concat_tables(source.items for source in sources)
-    return Ranking(hits, rows, items.take(places[np.searchsorted(known, rows)]))
+    items = pa.concat_tables(source.items for source in sources).take(places[known.searchsorted(rows)])
+    return Ranking(found, sources[0].has_products, rows, items)

@@ -22,6 +22,27 @@ class RankOptions:
 
 
 @dataclass(frozen=True)
+class NeighborOptions(RankOptions):
+    top: int = option(20, "How many neighbours to list for each item.", low=1, high=1000, metavar="L")
+    same: str | None = option(
+        None, "Keep neighbours to items with the same value here.", kind=str, metavar="COLUMN"
+    )
+    approximate: bool = option(False, "Compare each item only with likely candidates, and report the recall.")
+
+
+@dataclass(frozen=True)
+class DuplicateOptions:
+    threshold: float | None = option(
+        None,
+        "The greatest distance within one photo, if not the recipe's own.",
+        kind=float,
+        low=0,
+        high=100,
+        metavar="D",
+    )
+
+
+@dataclass(frozen=True)
 class LabelOptions(RankOptions):
     include_query: bool = option(False, "Count a query among its own results, as the papers do.")
     queries: int = option(2000, "Sample this many queries from a larger index.", low=1, metavar="N")

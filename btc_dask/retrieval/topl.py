@@ -1,41 +1,116 @@
-"""The top-L reduction on plain arrays: scan a block of rows, and merge what two blocks found.
+"""The top-L reduction on plain arrays: scan rows for each query, and merge what two scans found.
 
 A hit is one int64: the float32 distance's bits above the row number. Non-negative floats order as
 their bits do, and rows are sorted by id, so sorting hits sorts by distance and breaks ties by id.
+
+Each row has an owner: its product, or else itself. A query leaves out its own owner, and gets any
+other once, by its best row.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from btc_dask.features.distances import Queries, Rows, Terms, finished, part_sum
-from btc_dask.jit import inlined, kernel
+from btc_dask.features.distances import Queries, Rows, Terms, as_queries, finished, part_sum, sum_limit
+from btc_dask.jit import inlined, kernel, read_only
 from btc_dask.lanes import prefetch
 
 Hits = NDArray[np.int64]
+Integers = NDArray[np.int64]
+Members = NDArray[np.int32]
 
-#: Fills the places that no row has taken.
+#: Fills the places that no row has taken. As a distance it is NaN.
 NO_HIT = np.iinfo(np.int64).max
+NO_OWNER = -1
+TILE_ROWS = 256  # Stays in the CPU's cache while every query passes over it.
 _LOOK_AHEAD, _CACHE_LINE = 8, 64
-_TILE_ROWS = 256  # Stays in the CPU's cache while every query passes over it.
 
 
-def scan(
-    rows: Rows, start: int, members: NDArray[np.int32], queries: Queries, terms: Terms, top: int
-) -> Hits:
-    """`(queries, top)` sorted hits among `rows[members]`, which are numbered from `start`."""
-    heaps = np.full((len(queries.levels), min(top, len(members))), NO_HIT)
-    _scan(rows, start, members, queries, terms, heaps)
-    heaps.sort()
-    return heaps
+class Candidates(NamedTuple):
+    rows: Rows
+    #: Each row's number in the index, and its owner.
+    numbers: Integers
+    owners: Integers
+    #: Whether rows may share an owner.
+    has_products: bool
+
+    @classmethod
+    def of(cls, rows: Rows, numbers: Integers, products: Integers | None = None) -> Self:
+        owners = numbers if products is None else products
+        return cls(rows, numbers, owners, products is not None).read_only()
+
+    def read_only(self) -> Self:
+        """As the kernels are compiled for, also after a trip between workers."""
+        return type(self)(
+            read_only(self.rows), read_only(self.numbers), read_only(self.owners), self.has_products
+        )
 
 
-def merge(found: Sequence[Hits], top: int) -> Hits:
-    return np.sort(np.concatenate(found, axis=1))[:, :top]
+class Visits(NamedTuple):
+    """Which queries are compared with which rows."""
+
+    members: Members
+    asking: Integers
+    #: `(runs, 4)`: the start and stop of a stretch of `members`, and of the `asking` that visit it.
+    runs: Integers
+
+    @classmethod
+    def everywhere(cls, members: Members, queries: int) -> Self:
+        return cls(read_only(members), np.arange(queries), np.array([[0, len(members), 0, queries]]))
+
+    @classmethod
+    def to_cells(
+        cls, members: Members, cells: Integers, asking: Integers, low: Integers, high: Integers
+    ) -> Self:
+        """Each of `asking` visits the members whose cell is from its `low` up to its `high`.
+
+        `cells` and `low` must ascend, and equal lows must have equal highs.
+        """
+        first = np.flatnonzero(np.diff(low, prepend=-1))
+        stretches = cells.searchsorted(low[first]), cells.searchsorted(high[first])
+        runs = np.column_stack([*stretches, first, np.append(first[1:], len(low))[: len(first)]])
+        return cls(read_only(members), np.ascontiguousarray(asking), runs)
 
 
-def rows_of(hits: Hits) -> NDArray[np.int64]:
+class Top(NamedTuple):
+    """`(queries, L)` hits and their owners. Each query's are a max-heap until they are `sorted`."""
+
+    hits: Hits
+    owners: Integers
+
+    @classmethod
+    def empty(cls, queries: int, top: int) -> Self:
+        return cls(np.full((queries, max(top, 1)), NO_HIT), np.full((queries, max(top, 1)), NO_OWNER))
+
+    def sorted(self) -> Self:
+        order = self.hits.argsort(axis=1)
+        return type(self)(*(np.take_along_axis(field, order, axis=1) for field in self))
+
+
+def merge(found: Sequence[Top], top: int, has_products: bool) -> Top:
+    """Sorted, from the same queries' hits among different rows."""
+    every = Top(*(np.concatenate(field, axis=1) for field in zip(*found, strict=True))).sorted()
+    if has_products:
+        by_owner = every.owners.argsort(axis=1, kind="stable")
+        query, place = np.nonzero(np.diff(np.take_along_axis(every.owners, by_owner, axis=1)) == 0)
+        every.hits[query, by_owner[query, place + 1]] = NO_HIT
+        every = every.sorted()
+    return Top(every.hits[:, :top].copy(), every.owners[:, :top].copy())
+
+
+def distances_between(rows: Rows, others: Rows, terms: Terms) -> NDArray[np.float32]:
+    """Row by row."""
+    each, top = np.arange(len(rows)), Top.empty(len(rows), 1)
+    visits = Visits.to_cells(each.astype(np.int32), each, each, each, each + 1)
+    scan(
+        Candidates.of(others, each), visits, as_queries(rows, terms), np.full(len(rows), NO_OWNER), terms, top
+    )
+    return distances_of(top.hits[:, 0])
+
+
+def rows_of(hits: Hits) -> Integers:
     return hits & 0xFFFFFFFF
 
 
@@ -49,36 +124,64 @@ def hit(distance: float, row: int) -> int:
 
 
 @inlined
-def replace_worst(heaps: Hits, heap: int, better: int) -> None:
-    """Put a hit in place of a max-heap's root."""
-    size, at = heaps.shape[1], 0
+def _worst_distance(top: Top, heap: int) -> float:
+    return np.uint32(top.hits[heap, 0] >> 32).view(np.float32)  # type: ignore[return-value]
+
+
+@inlined
+def offer(top: Top, heap: int, found: int, owner: int, has_products: bool) -> None:
+    """Let a hit replace its owner's, or else the heap's worst, if it is better."""
+    hits, owners = top
+    if found >= hits[heap, 0]:
+        return
+    size, at = hits.shape[1], 0
+    for place in range(size if has_products else 0):
+        if owners[heap, place] == owner:
+            at = place
+    if found >= hits[heap, at]:
+        return
     while 2 * at + 1 < size:
         child = 2 * at + 1
-        if child + 1 < size and heaps[heap, child + 1] > heaps[heap, child]:
+        if child + 1 < size and hits[heap, child + 1] > hits[heap, child]:
             child += 1
-        if heaps[heap, child] <= better:
+        if hits[heap, child] <= found:
             break
-        heaps[heap, at] = heaps[heap, child]
+        hits[heap, at], owners[heap, at] = hits[heap, child], owners[heap, child]
         at = child
-    heaps[heap, at] = better
+    hits[heap, at], owners[heap, at] = found, owner
+
+
+@inlined
+def sum_within(rows: Rows, row: int, queries: Queries, query: int, terms: Terms, limit: float) -> float:
+    """The weighted sum of the parts, or some of it once that is past `limit`: no part is negative."""
+    weighted = np.float32(0)
+    for part in range(len(terms.weights)):
+        weighted += terms.weights[part] * part_sum(rows, row, queries, query, terms, part)
+        if weighted > limit:
+            break
+    return weighted  # type: ignore[return-value]
 
 
 @kernel
-def _scan(
-    rows: Rows, start: int, members: NDArray[np.int32], queries: Queries, terms: Terms, heaps: Hits
+def scan(
+    candidates: Candidates, visits: Visits, queries: Queries, own: Integers, terms: Terms, top: Top
 ) -> None:
-    for first in range(0, len(members), _TILE_ROWS):
-        for query in range(len(heaps)):
-            for member in range(first, min(first + _TILE_ROWS, len(members))):
-                row, weighted = members[member], np.float32(0)
-                if query == 0:  # Leaving rows half read would otherwise throw the CPU's prefetcher.
-                    ahead = members[min(member + _LOOK_AHEAD, len(members) - 1)] * rows.shape[1]
-                    for line in range(0, rows.shape[1], _CACHE_LINE):
-                        prefetch(rows, ahead + line)
-                for part in range(len(terms.weights)):
-                    weighted += terms.weights[part] * part_sum(rows, row, queries, query, terms, part)
-                    found = hit(finished(weighted, terms.kind), start + row)
-                    if found > heaps[query, 0]:
-                        break  # No part is negative, so the rest cannot bring this row back.
-                else:
-                    replace_worst(heaps, query, found)
+    """Offer each query the rows that it visits, but for those of its `own` owner."""
+    rows, members = candidates.rows, visits.members
+    for run in range(len(visits.runs)):
+        start, stop = visits.runs[run, 0], visits.runs[run, 1]
+        for first in range(start, stop, TILE_ROWS):
+            for visit in range(visits.runs[run, 2], visits.runs[run, 3]):
+                query, is_cold = visits.asking[visit], visit == visits.runs[run, 2]
+                limit = sum_limit(_worst_distance(top, query), terms.kind)
+                for member in range(first, min(first + TILE_ROWS, stop)):
+                    if is_cold:  # Leaving rows half read would otherwise throw the CPU's prefetcher.
+                        ahead = members[min(member + _LOOK_AHEAD, stop - 1)] * rows.shape[1]
+                        for line in range(0, rows.shape[1], _CACHE_LINE):
+                            prefetch(rows, ahead + line)
+                    row = members[np.uint64(member)]
+                    weighted = sum_within(rows, row, queries, query, terms, limit)
+                    if not weighted > limit and candidates.owners[row] != own[query]:
+                        found = hit(finished(weighted, terms.kind), candidates.numbers[row])
+                        offer(top, query, found, candidates.owners[row], candidates.has_products)
+                        limit = sum_limit(_worst_distance(top, query), terms.kind)

@@ -15,10 +15,10 @@ from btc_dask.features.distances import Metric, Terms, as_queries
 from btc_dask.results import Result
 from btc_dask.retrieval import contenders
 from btc_dask.retrieval.blocks import Block
-from btc_dask.retrieval.contenders import Contenders
+from btc_dask.retrieval.contenders import Contenders, Field
 from btc_dask.retrieval.evaluation import Trial
 from btc_dask.retrieval.labels import Sample
-from btc_dask.retrieval.ranking import check_size, query_batches
+from btc_dask.retrieval.ranking import query_batches
 from btc_dask.retrieval.settings import TuneOptions
 from btc_dask.retrieval.swarm import Floats, maximise
 from btc_dask.storage import Location
@@ -54,11 +54,14 @@ class Tuning(Result):
 
 
 def split(trial: Trial) -> tuple[Trial, Trial]:
-    """Training and held-out queries, with each class shared evenly between them."""
-    if len(trial.sample) < 2:
+    """Training and held-out queries, with each class shared evenly, and a product's photos on one side."""
+    _, first, product = np.unique(trial.sample.owners, return_index=True, return_inverse=True)
+    if len(first) < 2:
         raise OptionError("tuning needs at least 2 queries: one to learn from and one to judge by")
-    order = np.argsort(trial.sample.labels, kind="stable")
-    training, held_out = (replace(trial, sample=trial.sample.take(order[half::2])) for half in (0, 1))
+    sides = np.empty(len(first), int)
+    sides[np.lexsort((first, trial.sample.labels[first]))] = np.arange(len(first)) % 2
+    halves = (trial.sample.take(np.flatnonzero(sides[product] == side)) for side in (0, 1))
+    training, held_out = (replace(trial, sample=half) for half in halves)
     return training, held_out
 
 
@@ -149,10 +152,9 @@ class Fitness:
     """Mean precision at L for any weights of the free parts, scored in parallel on Dask."""
 
     def __init__(self, trial: Trial, metric: Metric, free: Collection[str], top: int) -> None:
-        check_size(len(trial.sample), min(top, trial.candidates))
         self._terms = metric.changed(weights={part: int(part in free) for part in metric.parts}).terms()
-        self._top, self._results = top, top * len(trial.sample)
-        self._found = execution.persist(_contenders(trial, self._terms, top))
+        self._top, self._results = trial.depth(top), top * len(trial.sample)
+        self._found = execution.persist(_contenders(trial, self._terms, self._top))
         self._shares = -(-execution.thread_count() // len(self._found))
 
     def __call__(self, weights: Floats) -> Floats:
@@ -174,7 +176,7 @@ def _contenders(trial: Trial, terms: Terms, top: int) -> list[Delayed]:
     """One `Contenders` for each batch of queries."""
     found = []
     for batch in query_batches(len(trial.sample), len(trial.blocks)):
-        queries = [execution.constant(one) for one in (trial.sample.take(batch), trial.own_rows[batch])]
+        queries = [execution.constant(one) for one in (trial.sample.take(batch), trial.own[batch])]
         leaves = [
             execution.task(_block_contenders, block, *queries, terms=terms, top=top) for block in trial.blocks
         ]
@@ -183,16 +185,17 @@ def _contenders(trial: Trial, terms: Terms, top: int) -> list[Delayed]:
 
 
 def _block_contenders(
-    block: Block, sample: Sample, own_rows: NDArray[np.int64], terms: Terms, top: int
+    block: Block, sample: Sample, own: NDArray[np.int64], terms: Terms, top: int
 ) -> Contenders:
     names, classes = np.unique(sample.labels, return_inverse=True)
     labels = block.items["label"].take(block.members)
     member_classes = pc.index_in(labels, pa.array(names)).fill_null(-1).to_numpy()
-    numbers, queries, found = block.start + block.members.astype(np.int64), as_queries(sample.rows, terms), []
-    for query, own_row in enumerate(own_rows):
-        others = numbers != own_row
-        sums = contenders.part_sums(block.rows, block.members[others], queries, query, terms)
-        found.append(
-            contenders.of_query(sums, (2 * numbers + (member_classes == classes[query]))[others], top)
-        )
-    return contenders.collect(found)
+    rows, numbers, owners, has_products = block.candidates.read_only()
+    numbers, owners, queries = numbers[block.members], owners[block.members], as_queries(sample.rows, terms)
+    found = []
+    for query, left_out in enumerate(own):
+        others = owners != left_out
+        sums = contenders.part_sums(rows, block.members[others], queries, query, terms)
+        tags = 2 * numbers + (member_classes == classes[query])
+        found.append(contenders.narrowed(Field(sums, tags[others], owners[others]), top, has_products))
+    return contenders.collect(found, has_products)

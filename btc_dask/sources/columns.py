@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from btc_dask.errors import OptionError, SourceError, choices_hint
-from btc_dask.sources.entries import UNTYPED, column_name, metadata_of, with_column
+from btc_dask.sources.entries import UNTYPED, column_name, metadata_name, metadata_of, with_column
 from btc_dask.sources.settings import COLUMN_TYPES, SourceOptions
 
 _MISSING = r"^(?i:n/?a|#n/a|nan|null|none|-)$"
@@ -136,6 +136,8 @@ def decide_types(
         f'--column-types names "{name}", which is no column of text'
         for name in forced.keys() - evidence.keys()
     ]
+    if options.product_column:  # Like an id, it is a code: no cell may be lost for being no number.
+        forced[metadata_name(column_name(options.product_column))] = "text"
     shown = {found.mark for found in evidence.values()} - {None}
     table_mark = shown.pop() if len(shown) == 1 else None
     types = {}

@@ -1,7 +1,7 @@
 """An entry: one image that a source lists, and where its bytes are."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from btc_dask.errors import SourceError
+from btc_dask.errors import OptionError, SourceError, choices_hint
 
 T = TypeVar("T")
 
@@ -113,6 +113,14 @@ def column_name(written: str) -> str:
 def metadata_name(name: str) -> str:
     """A column named like one of a result's, or like an internal one, is kept under another name."""
     return f"item_{name.lstrip('_')}" if name in _TAKEN or name.startswith("_") else name
+
+
+def find_column(written: object, columns: Sequence[str], holder: str = "the index") -> str:
+    """The column that a user means."""
+    name = column_name(str(written))
+    if name not in columns and (name := metadata_name(name)) not in columns:
+        raise OptionError(f'{holder} has no column "{written}"; {choices_hint(str(written), columns)}')
+    return name
 
 
 def metadata_of(schema: pa.Schema) -> list[str]:

@@ -24,18 +24,14 @@ def expand(location: Location) -> tuple[Location, Iterator[File]]:
     """A file, folder or glob as the folder that paths start from, and the files it stands for."""
     if one := describe(location):
         return location.parent, iter([one])
-    if location.is_web or not _GLOB.search(location.path) or _is_folder(location):
+    if location.is_web or not _GLOB.search(location.path) or location.is_folder():
         return location, walk(location)
     root = location
-    while _GLOB.search(root.path) and not _is_folder(root):
+    while _GLOB.search(root.path) and not root.is_folder():
         root = root.parent
     pattern = location.path[len(root.path) :].lstrip("/")
     matches = re.compile(glob_translate(pattern)).match
     return root, (file for file in walk(root) if matches(file.path))
-
-
-def _is_folder(location: Location) -> bool:
-    return location.attempt("list", lambda: location.fs.isdir(location.path))
 
 
 def describe(location: Location) -> File | None:

@@ -54,10 +54,10 @@ def list_parquet(root: Location, file: File, options: SourceOptions) -> Iterator
             rows, start = range(start, start + len(table)), start + len(table)
             metadata = dict(zip(table.column_names, table.columns, strict=True))
             ids, reasons = pa.array([f"{file.path}/{row}" for row in rows]), None
-            if id_column in metadata:
+            if id_column in metadata and not options.ids_are_products:
                 named = as_text(metadata.pop(id_column), id_column).combine_chunks()
                 ids, reasons = pc.coalesce(named, ids), pc.if_else(named.is_null(), "the row has no id", None)
-            elif options.id_column:
+            elif options.id_column and id_column not in metadata:
                 raise Required(id_column, "--id-column").missing(location, metadata)
             yield entries(
                 {**shared, "id": ids, "_offset": rows, "_length": typical, "_reason": reasons}, metadata

@@ -45,8 +45,10 @@ def _entries(
     shown = [redact_image_url(path) if "://" in path else path for path in paths]
     id_column = column_name(options.id_column or "id")
     ids: Sequence[str | None] = shown
-    if options.id_column or id_column in table.column_names:
+    used = {column_name(options.path_column or "path")}
+    if not options.ids_are_products and (options.id_column or id_column in table.column_names):
         ids = _text(table, Required(id_column, "--id-column"), origin)
+        used.add(id_column)
     stamps: Sequence[str | None] = [None] * len(paths)
     if options.fingerprint_column:
         stamps = _text(
@@ -63,7 +65,6 @@ def _entries(
             for path, one in zip(shown, ids, strict=True)
         ],
     }
-    used = {id_column, column_name(options.path_column or "path")}
     return entries(fields, {name: table[name] for name in table.column_names if name not in used})
 
 

@@ -15,6 +15,7 @@ def _column(help: str) -> str | None:
 class SourceOptions:
     id_column: str | None = _column('The column or sidecar field with the ids, if not "id".')
     path_column: str | None = _column('The column with the images\' paths or bytes, if not "path".')
+    product_column: str | None = _column("Photos with the same value here show one product.")
     image_root: str | None = option(
         None, "Where a table's relative paths start, if not beside the table.", kind=str, metavar="FOLDER"
     )
@@ -33,3 +34,8 @@ class SourceOptions:
     host_connections: int = option(
         16, "The most requests at once to one web host, over all workers.", low=1, high=1024, metavar="N"
     )
+
+    @property
+    def ids_are_products(self) -> bool:
+        """If so, that column is kept as metadata, and each photo is named by its place."""
+        return (self.product_column or "").strip().lower() == (self.id_column or "id").strip().lower()

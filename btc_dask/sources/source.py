@@ -42,7 +42,8 @@ class Source:
     def list_container(self, container: Container) -> Iterator[pa.Table]:
         if container.kind == Kind.PARQUET:
             return parquet.list_parquet(self.folder, container.file, self.options)
-        return list_archive(self.folder, container.file, container.kind, self.options.id_column)
+        id_column = None if self.options.ids_are_products else self.options.id_column
+        return list_archive(self.folder, container.file, container.kind, id_column)
 
 
 @dataclass

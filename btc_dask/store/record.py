@@ -10,6 +10,7 @@ import msgspec
 from btc_dask.errors import BadIndexError
 from btc_dask.features.distances import Metric
 from btc_dask.features.recipe import REVISION, Recipe
+from btc_dask.sources.entries import find_column
 from btc_dask.store.arrays import Matrix
 from btc_dask.store.pieces import Piece
 
@@ -58,6 +59,11 @@ class Snapshot:
     source_options: dict[str, Any]
     #: Built with `--limit`. The first run without it starts afresh.
     trial: bool
+
+    @property
+    def product_column(self) -> str | None:
+        written = self.source_options.get("product_column")
+        return find_column(written, list(self.columns)) if written else None
 
     @property
     def paths(self) -> set[str]:

@@ -87,6 +87,19 @@ def test_a_persisted_index_outlives_a_restart(shop_index, client):
     pd.testing.assert_frame_equal(held.search(photo(3)), expected)
 
 
+def test_a_folder_or_glob_is_its_images(shop_index, place, caplog):
+    place.put({"b/2.JPG": photo(4), "a.jpg": photo(3), "bad.jpg": b"text", "notes.txt": "x", ".a.jpg": b""})
+    for query, names in (("/", ["a.jpg", "b/2.JPG"]), ("/*/*.JPG", ["b/2.JPG"])):
+        hits = shop_index.open().search(place.source + query, top=1)
+        assert hits["query"].tolist() == [f"{place.source}/{name}" for name in names]
+        assert hits["id"].iloc[-1] == "hats/004.jpg"
+    assert [message.split(": ")[0] for message in caplog.messages] == [
+        f"skipped the query {place.source}/bad.jpg"
+    ]
+    with pytest.raises(ImageError, match="holds no images"):
+        shop_index.open().search(f"{shop_index.index}/versions")
+
+
 def test_an_upload_is_one_query(shop_index):
     for upload in (io.BytesIO(photo(3)), bytearray(photo(3))):
         assert shop_index.open().search(upload, top=1)["id"].tolist() == ["bags/003.jpg"]
@@ -107,8 +120,9 @@ def test_a_persisted_index_does_not_read_storage_again(disk):
         ({"images": picture(1) / 255}, ImageError, "must be uint8"),
         ({"images": 5}, OptionError, "not int"),
         ({"images": []}, OptionError, "nothing to search with"),
-        ({"ids": ["hats/1.jpg"]}, OptionError, 'no item with the id "hats/1.jpg"'),
+        ({"ids": ["hats/1.jpg"]}, OptionError, r'id "hats/1.jpg"; the nearest is "hats/0(01|10).jpg"'),
         ({"ids": ["zzz"]}, OptionError, 'no item with the id "zzz"'),
+        ({"ids": ["004"]}, OptionError, 'the nearest is "hats/004.jpg"'),
         ({"top": 0}, OptionError, "--top must be at least 1"),
         ({"top": 2.5}, OptionError, "--top must be a whole number"),
         ({"distance": "cosine"}, OptionError, "choose from: canberra, l1, l2, chi2"),

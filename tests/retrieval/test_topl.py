@@ -27,10 +27,13 @@ def problems(draw):
 def top_hits(rows, metric, chunks, top):
     rows = aligned(rows, metric.parts)
     queries, terms = as_queries(rows[:5], metric.terms()), metric.terms()
-    found = [
-        topl.scan(rows[a:b], a, np.arange(b - a, dtype=np.int32), queries, terms, top) for a, b in chunks
-    ]
-    return topl.merge(found, top)
+    found = []
+    for a, b in chunks:
+        found.append(topl.Top.empty(len(rows[:5]), top))
+        visits = topl.Visits.everywhere(np.arange(b - a, dtype=np.int32), len(rows[:5]))
+        nobody = np.full(len(rows[:5]), topl.NO_OWNER)
+        topl.scan(topl.Candidates.of(rows[a:b], np.arange(a, b)), visits, queries, nobody, terms, found[-1])
+    return topl.merge(found, top, False).hits[:, : len(rows)]
 
 
 @settings(max_examples=80)
@@ -65,13 +68,13 @@ def test_contenders_hold_the_top_l_of_any_weights(problem, top):
             contenders.part_sums(prepared, members, queries, query, even)
             for query in range(len(queries.levels))
         )
-        return contenders.collect(
-            [contenders.of_query(one, 2 * members.astype(int) + relevant[members], top) for one in sums]
-        )
+        tags, owners = 2 * members.astype(int) + relevant[members], members.astype(int)
+        fields = [contenders.narrowed(contenders.Field(one, tags, owners), top, False) for one in sums]
+        return contenders.collect(fields, False)
 
     found = contenders.merge(*(of_chunk(np.arange(a, b, dtype=np.int32)) for a, b in chunks), top=top)
     expected = topl.rows_of(top_hits(rows, metric, chunks, top))
-    for (_, tags), wanted in zip(contenders.by_query(found), expected, strict=True):
+    for (_, tags, _), wanted in zip(contenders.by_query(found), expected, strict=True):
         assert set(wanted) <= set(tags // 2)
     weights = np.array([list(metric.weights.values())], np.float32) * even.weights
     assert contenders.relevant_ranked(found, weights, even.kind, top).tolist() == [relevant[expected].sum()]

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from btc_dask.codec import npz
-from btc_dask.codec.stream import decode, to_rgb
 from btc_dask.features.codebooks import Codebooks, CodebookSpec, Descriptor
 from btc_dask.features.product import blocks
 from btc_dask.features.product.color import Floats, Palette, weighted_colors
@@ -54,9 +53,15 @@ class ProductDescriptor(Descriptor):
         return {"color": np.rint(colors[ends.searchsorted(draws)]).astype(np.uint8)}
 
 
+def isolation_of(shapes: NDArray[np.uint8]) -> NDArray[np.float64]:
+    """How well each photo's object stood out, from the length of its `shape` part."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", shapes, shapes, dtype=np.int32)) / 255
+    return ((lengths - _SHAPE_IN_CLUTTER) / (_SHAPE - _SHAPE_IN_CLUTTER)).clip(0, 1)
+
+
 def _blocks_of(image: ImageData, recipe: Recipe) -> blocks.Blocks:
     if npz.is_stream(image):  # Its blocks are not those of the framed object.
-        image = to_rgb(decode(npz.load(image)[0]))
+        image = npz.picture_of(image)
     return blocks.encode(prepare(image, recipe.max_side, for_framing=True).pixels)
 
 

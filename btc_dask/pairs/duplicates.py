@@ -1,0 +1,98 @@
+"""Groups of the same photo: the connected components of the pairs that are within the threshold."""
+
+import numpy as np
+import pyarrow as pa
+
+from btc_dask import execution
+from btc_dask.features.distances import Rows, Terms, as_queries
+from btc_dask.features.sameness import Sameness
+from btc_dask.monitor import Monitor
+from btc_dask.pairs.links import link
+from btc_dask.pairs.scratch import scratch_for
+from btc_dask.pairs.shelves import Batch, Shelves, rows_in, shelve
+from btc_dask.pairs.survey import Scope, survey
+from btc_dask.retrieval import topl
+from btc_dask.retrieval.blocks import Layout, read_block
+from btc_dask.retrieval.topl import Integers
+from btc_dask.store.snapshot import Chunk
+
+_CELLS_VISITED = 8  # A copy is much nearer than a cell is wide, and either of a pair can find the other.
+_LARGEST_BATCH, _FEWEST_BATCHES, _SMALLEST_BATCH = 2**14, 16, 256
+_CHUNKS_AT_ONCE = 16
+_SCHEMA = pa.schema({"group": pa.int64(), "id": pa.string(), "distance": pa.float64()})
+
+
+def duplicates(scope: Scope, sameness: Sameness, monitor: Monitor) -> pa.Table:
+    """`group`, numbered from 1 in the order of its first id; `id`; and `distance` to that first item."""
+    terms = sameness.metric.terms()
+    with scratch_for("", None, scope.chunks[0].root) as scratch:
+        found = survey(scope, terms, True, monitor)
+        if not found.queries:
+            return _SCHEMA.empty_table()
+        shelves = shelve(scope, found, scratch, monitor)
+        batches = shelves.batches(min(max(found.queries // _FEWEST_BATCHES, _SMALLEST_BATCH), _LARGEST_BATCH))
+        shared = execution.constant(shelves)
+        tasks = [execution.task(_links, shared, batch=batch, sameness=sameness) for batch in batches]
+        links = execution.run(tasks, "Comparing", monitor, sizes=[one.stop - one.start for one in batches])
+    numbers, groups = _components(np.concatenate(links))
+    return (
+        _described(scope, numbers, groups, terms).sort_by("group") if len(numbers) else _SCHEMA.empty_table()
+    )
+
+
+def _links(shelves: Shelves, batch: Batch, sameness: Sameness) -> Integers:
+    """Each row that is joined to others, beside the first of them."""
+    table, terms = shelves.queries(batch), shelves.cells.terms
+    rows, numbers, found = rows_in(table), table["number"].to_numpy(), []
+    queries, reaches = as_queries(rows, terms), sameness.reaches(rows)
+    for _, candidates, visits in shelves.visited(shelves.probes(table, _CELLS_VISITED)):
+        query, row = link(
+            candidates.rows, sameness.reaches(candidates.rows), visits, queries, reaches, terms
+        ).T
+        found.append(np.column_stack([numbers[query], candidates.numbers[row]]))
+    pairs = np.concatenate(found)
+    members, groups = _components(pairs[pairs[:, 0] != pairs[:, 1]])
+    return np.column_stack([members, members[np.unique(groups, return_index=True)[1]][groups]])
+
+
+def _components(pairs: Integers) -> tuple[Integers, Integers]:
+    """The rows in the pairs, ascending, and their groups, numbered in the order that they first appear."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    numbers, nodes = np.unique(pairs, return_inverse=True)
+    graph = coo_array(
+        (np.ones(len(pairs), bool), tuple(nodes.reshape(-1, 2).T)), shape=(len(numbers) + 1,) * 2
+    )
+    labels = connected_components(graph, directed=False)[1][:-1]
+    first = np.unique(labels, return_index=True)[1]
+    return numbers, first.argsort().argsort()[labels]
+
+
+def _described(scope: Scope, numbers: Integers, groups: Integers, terms: Terms) -> pa.Table:
+    """A group's first row comes before its others, so one pass in order has it at hand for them."""
+    edges = numbers.searchsorted([*(chunk.span.start for chunk in scope.chunks), scope.rows])
+    work = [
+        (chunk, slice(*edges[at : at + 2]))
+        for at, chunk in enumerate(scope.chunks)
+        if edges[at] < edges[at + 1]
+    ]
+    starts, firsts, tables = np.unique(groups, return_index=True)[1], None, []
+    layout = Layout(scope.layout.parts, [], None)
+    for start in range(0, len(work), _CHUNKS_AT_ONCE):
+        wave = work[start : start + _CHUNKS_AT_ONCE]
+        tasks = [
+            execution.task(_members, chunk=chunk, layout=layout, numbers=numbers[at]) for chunk, at in wave
+        ]
+        for (_, at), (ids, rows) in zip(wave, execution.run(tasks), strict=True):
+            firsts = np.empty((len(starts), rows.shape[1]), np.uint8) if firsts is None else firsts
+            is_first = starts[groups[at]] == np.arange(at.start, at.stop)
+            firsts[groups[at][is_first]] = rows[is_first]
+            distances = topl.distances_between(rows, firsts[groups[at]], terms)
+            tables.append(pa.table([groups[at] + 1, ids, distances], _SCHEMA.names).cast(_SCHEMA))
+    return pa.concat_tables(tables)
+
+
+def _members(chunk: Chunk, layout: Layout, numbers: Integers) -> tuple[pa.ChunkedArray, Rows]:
+    block = read_block([chunk], layout)
+    return block.items["id"].take(numbers - block.start), block.candidates.rows[numbers - block.start]

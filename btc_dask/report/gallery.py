@@ -1,0 +1,141 @@
+"""Results as one self-contained page, for a browser or a notebook."""
+
+import base64
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from btc_dask.features.distances import Metric, Rows, as_queries
+from btc_dask.jit import read_only
+from btc_dask.report.portraits import Portrait
+from btc_dask.retrieval.contenders import part_sums
+from btc_dask.retrieval.queries import Asked
+from btc_dask.retrieval.topl import NO_OWNER, Integers
+from btc_dask.storage import Location, StrPath
+
+if TYPE_CHECKING:
+    import jinja2
+
+#: A page stays under some 30 MB, which a browser opens at once.
+MOST_PICTURES, MOST_QUERIES = 2000, 500
+_MOST_IN_A_GROUP = 24
+
+Portray = Callable[[Sequence[str]], Mapping[str, Portrait]]
+
+
+@dataclass(frozen=True, eq=False)
+class Card:
+    name: str
+    portrait: Portrait
+    badge: str
+    distance: float | None = None
+    #: Each weighted part's share of the distance (of its square, for `l2`).
+    shares: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Section:
+    lead: Card
+    cards: list[Card]
+    left_out: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Gallery:
+    """Shows itself in a notebook."""
+
+    title: str
+    summary: str
+    metric: Metric
+    sections: list[Section]
+
+    def __repr__(self) -> str:
+        return f"<Gallery: {self.title}. {self.summary}>"
+
+    def html(self) -> str:
+        """The whole page. It has no scripts, and loads nothing."""
+        return _templates().get_template("page.html").render(gallery=self)
+
+    def save(self, path: StrPath, storage_options: Mapping[str, Any] | None = None) -> None:
+        page_target(Location.parse(path, storage_options)).write(self.html().encode())
+
+    def _repr_html_(self) -> str:
+        return _templates().get_template("gallery.html").render(gallery=self)
+
+
+def page_target(location: Location) -> Location:
+    return location.checked_for_writing(("html", "htm"))
+
+
+def of_search(hits: pa.Table, queries: Integers, asked: Asked, metric: Metric, portray: Portray) -> Gallery:
+    """`queries` has the position of each hit's query."""
+    counts = np.bincount(queries, minlength=len(asked.names))
+    shown = min(max(int(((counts + 1).cumsum() <= MOST_PICTURES).sum()), 1), MOST_QUERIES)
+    starts = counts.cumsum() - counts
+    groups = [
+        hits[start : start + min(count, MOST_PICTURES)]
+        for start, count in zip(starts[:shown], counts[:shown], strict=True)
+    ]
+    items = [
+        name for name, own in zip(asked.names[:shown], asked.own[:shown], strict=True) if own != NO_OWNER
+    ]
+    known, sections = portray([*items, *(one for group in groups for one in group["id"].to_pylist())]), []
+    for at, group in enumerate(groups):
+        name, is_item = asked.names[at], asked.own[at] != NO_OWNER
+        lead = Card(
+            name, known[name] if is_item else Portrait({}, asked.rows[at], asked.thumbnails[at]), "Query"
+        )
+        cards = _cards(lead, group, [str(rank + 1) for rank in range(len(group))], known, metric)
+        sections.append(Section(lead, cards, counts[at] - len(cards)))
+    return Gallery("Look-alikes", _counted(len(sections), len(counts), "query", "queries"), metric, sections)
+
+
+def of_duplicates(table: pa.Table, metric: Metric, portray: Portray) -> Gallery:
+    """The largest groups first."""
+    _, starts, sizes = np.unique(table["group"].to_numpy(), return_index=True, return_counts=True)
+    order = np.argsort(-sizes, kind="stable")
+    order = order[sizes[order].clip(max=_MOST_IN_A_GROUP).cumsum() <= MOST_PICTURES]
+    groups = [table[starts[at] : starts[at] + min(sizes[at], _MOST_IN_A_GROUP)] for at in order]
+    known, sections = portray([one for group in groups for one in group["id"].to_pylist()]), []
+    for group, size in zip(groups, sizes[order], strict=True):
+        first = group["id"][0].as_py()
+        lead = Card(first, known[first], f"Group {group['group'][0]}")
+        sections.append(
+            Section(lead, _cards(lead, group[1:], [""] * (len(group) - 1), known, metric), size - len(group))
+        )
+    return Gallery("Duplicates", _counted(len(sections), len(sizes), "group", "groups"), metric, sections)
+
+
+def _counted(shown: int, total: int, one: str, many: str) -> str:
+    return f"The first {shown:,} of " * (shown < total) + f"{total:,} {one if total == 1 else many}"
+
+
+def _cards(
+    lead: Card, found: pa.Table, badges: Sequence[str], known: Mapping[str, Portrait], metric: Metric
+) -> list[Card]:
+    pairs = zip(found["id"].to_pylist(), badges, found["distance"].to_pylist(), strict=True)
+    return [
+        Card(one, known[one], badge, distance, _shares(lead.portrait.row, known[one].row, metric))
+        for one, badge, distance in pairs
+    ]
+
+
+def _shares(query: Rows, row: Rows, metric: Metric) -> dict[str, float]:
+    terms = metric.terms()
+    sums = part_sums(read_only(row[None]), np.zeros(1, np.int32), as_queries(query[None], terms), 0, terms)
+    weighted, parts = sums[0] * terms.weights, [part for part in metric.parts if metric.weights[part]]
+    return dict(zip(parts, (weighted / (weighted.sum() or 1)).tolist(), strict=True))
+
+
+@cache
+def _templates() -> "jinja2.Environment":
+    import jinja2
+
+    loader = jinja2.PackageLoader("btc_dask.report")
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
+    return environment
