@@ -1,15 +1,20 @@
 """Where tasks run: on the active `distributed.Client`, else on Dask's threads."""
 
+import importlib.metadata
 import sys
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import cycle
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import dask
+import dask.threaded
 from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
 from dask.system import CPU_COUNT
 
+from btc_dask.errors import BtcDaskError
 from btc_dask.monitor import SILENT, Monitor
 
 if TYPE_CHECKING:
@@ -18,15 +23,42 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _FAN_IN = 8
+_PACKAGE = "btc-dask"
+_CHECKED: "weakref.WeakSet[Client]" = weakref.WeakSet()
 
 
 def active_client() -> "Client | None":
     if distributed := sys.modules.get("distributed"):  # Never imported, so there is none.
         try:
-            return distributed.Client.current()
+            client = distributed.Client.current()
         except ValueError:
-            pass
+            return None
+        if client not in _CHECKED:
+            _check_installed(client)
+            _CHECKED.add(client)
+        return client
     return None
+
+
+def _check_installed(client: "Client") -> None:
+    """Without this, Dask reports a missing package as a graph that it cannot read, and no version at all."""
+    ours = importlib.metadata.version(_PACKAGE)
+    found = client.run(importlib.metadata.version, _PACKAGE, on_error="return")
+    try:
+        scheduler = client.run_on_scheduler(importlib.metadata.version, _PACKAGE)
+    except importlib.metadata.PackageNotFoundError as error:
+        scheduler = error
+    for place, theirs in {
+        **{f"worker {name}": one for name, one in found.items()},
+        "scheduler": scheduler,
+    }.items():
+        if isinstance(theirs, str | importlib.metadata.PackageNotFoundError) and theirs != ours:
+            has = (
+                f"has {_PACKAGE} {theirs}"
+                if isinstance(theirs, str)
+                else f"does not have {_PACKAGE} installed"
+            )
+            raise BtcDaskError(f"the Dask {place} {has}; the scheduler and all workers need version {ours}")
 
 
 def thread_count() -> int:
@@ -110,10 +142,10 @@ def run(
         client = active_client()
         if client is None:
             hooks = (None, None, None, lambda key, *_: advance(amounts.get(key, 0)), None)
-            pool = {"num_workers": 2 * thread_count()} if waiting else {}
-            return list(
-                dask.compute(*tasks, scheduler="threads", optimize_graph=False, callbacks=[hooks], **pool)
-            )
+            pool: dict[str, Any] = {"num_workers": thread_count() * (2 if waiting else 1)}
+            # `dask.compute` would import `distributed`, which is a tenth of a quick command's time.
+            graph = HighLevelGraph.merge(*(one.dask for one in tasks))
+            return list(dask.threaded.get(dict(graph), [one.key for one in tasks], callbacks=[hooks], **pool))
         if monitor is SILENT and not allow_deaths:
             return list(dask.compute(*tasks, scheduler=client, optimize_graph=False))
         return _run_watched(

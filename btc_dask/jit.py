@@ -27,6 +27,11 @@ def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
+def borrowing(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`inlined`, for a step that makes no array. Counting references costs as much as a distance."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
+
+
 def read_only(array: NDArray[T]) -> NDArray[T]:
     """A contiguous, read-only view. Given both kinds of array, Numba would compile a kernel twice."""
     view = np.ascontiguousarray(array).view()

@@ -215,11 +215,9 @@ def squared_gaps(_: Any, levels: Any, offset: Any, others: Any, other_offset: An
         left = builder.load(_pointer(context, builder, levels, args[0], args[1], 2 * LANES), align=1)
         right = builder.load(_pointer(context, builder, others, args[2], args[3], 2 * LANES), align=1)
         gaps = builder.sub(builder.zext(left, right.type), right)
-        even, odd = (
-            builder.sext(_shuffle(builder, gaps, gaps, range(first, 2 * LANES, 2)), _INTEGER_VECTOR)
-            for first in (0, 1)
-        )
-        return builder.add(builder.mul(even, even), builder.mul(odd, odd))
+        wide = builder.sext(gaps, ir.VectorType(_INDEX, 2 * LANES))
+        squares = builder.mul(wide, wide)
+        return builder.add(*(_shuffle(builder, squares, squares, range(at, 2 * LANES, 2)) for at in (0, 1)))
 
     return _INTEGERS(levels, types.intp, others, types.intp), emit
 

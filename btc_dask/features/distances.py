@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from btc_dask.errors import OptionError, choices_hint
 from btc_dask.features.companding import SCALE, scaled
 from btc_dask.features.recipe import DISTANCES
-from btc_dask.jit import inlined, read_only
+from btc_dask.jit import borrowing, read_only
 from btc_dask.lanes import LANES, Vector, load, magnitude, repeat, squared_gaps, times_plus, to_float, total
 
 #: The papers leave it open. At 0.001, a bin with a block or two in it cannot outvote a full one.
@@ -105,7 +105,7 @@ def as_queries(aligned_rows: Rows, terms: Terms) -> Queries:
     return Queries(aligned_rows.astype(np.int16), addends)
 
 
-@inlined
+@borrowing
 def _gap_and_base(
     rows: Rows, row_at: int, addends: NDArray[np.float32], query_at: int, companded: bool
 ) -> tuple[Vector, Vector]:
@@ -115,7 +115,7 @@ def _gap_and_base(
     return gap, times_plus(level, factor, load(addends, query_at + rows.shape[1]))
 
 
-@inlined
+@borrowing
 def part_sum(rows: Rows, row: int, queries: Queries, query: int, terms: Terms, part: int) -> float:
     """One part's unweighted sum. Its order is fixed, so every CPU gives the same float."""
     row_at, query_at = row * rows.shape[1], query * rows.shape[1]
@@ -130,7 +130,7 @@ def part_sum(rows: Rows, row: int, queries: Queries, query: int, terms: Terms, p
     return _float_sum(rows, row_at, queries.addends, 2 * query_at, steps, terms.kind, False)
 
 
-@inlined
+@borrowing
 def _float_sum(
     rows: Rows,
     row_at: int,
@@ -157,13 +157,13 @@ def _float_sum(
     return total(sums)
 
 
-@inlined
+@borrowing
 def finished(weighted: float, kind: int) -> float:
     """The distance, from the weighted sum of the parts."""
     return np.sqrt(weighted) if kind in (_L2, _BYTE_L2) else weighted
 
 
-@inlined
+@borrowing
 def sum_limit(distance: float, kind: int) -> float:
     """A weighted sum that is past this one finishes as a greater distance."""
     limit = np.float32(distance)

@@ -4,13 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from btc_dask.features.distances import Queries, Rows, Terms, finished, sum_limit
-from btc_dask.jit import inlined, kernel
-from btc_dask.retrieval.topl import TILE_ROWS, Integers, Visits, sum_within
+from btc_dask.jit import borrowing, kernel
+from btc_dask.retrieval.topl import TILE_ROWS, Integers, Visits, sift
 
 Reaches = NDArray[np.float32]
 
 
-@inlined
+@borrowing
 def _root(parents: Integers, node: int) -> int:
     while parents[node] != node:
         parents[node] = parents[parents[node]]
@@ -29,28 +29,28 @@ def link(
     """
     members, parents = visits.members, np.arange(len(rows) + len(query_reaches))
     links, count = np.empty((len(parents), 2), np.int64), 0
+    alive, sums = np.empty(TILE_ROWS, np.int32), np.empty(TILE_ROWS, np.float32)
     for run in range(len(visits.runs)):
         stop = visits.runs[run, 1]
         for first in range(visits.runs[run, 0], stop, TILE_ROWS):
             is_one_group = False
             for visit in range(visits.runs[run, 2], visits.runs[run, 3]):
-                query, all_joined = visits.asking[visit], True
-                ours = _root(parents, len(rows) + query)
-                limit = sum_limit(query_reaches[query], terms.kind)
+                query, apart = visits.asking[visit], 0
+                ours, reach = _root(parents, len(rows) + query), query_reaches[query]
+                if is_one_group and _root(parents, members[first]) == ours:
+                    continue
                 for member in range(first, min(first + TILE_ROWS, stop)):
-                    row = members[np.uint64(member)]
-                    theirs = _root(parents, row)
-                    if theirs != ours:
-                        weighted = sum_within(rows, row, queries, query, terms, limit)
-                        reach = min(query_reaches[query], row_reaches[row])
-                        if weighted > limit or finished(weighted, terms.kind) > reach:
-                            all_joined = False
-                            continue
-                        parents[max(ours, theirs)] = min(ours, theirs)
-                        ours = min(ours, theirs)
-                        links[count, 0], links[count, 1] = query, row
-                        count += 1
-                    if is_one_group:
-                        break
-                is_one_group |= all_joined
+                    alive[apart] = members[np.uint64(member)]
+                    apart += _root(parents, alive[apart]) != ours
+                limit, is_cold = sum_limit(reach, terms.kind), visit == visits.runs[run, 2]
+                for place in range(sift(rows, alive, sums, apart, queries, query, terms, limit, is_cold)):
+                    row = alive[place]
+                    if finished(sums[place], terms.kind) <= min(reach, row_reaches[row]):
+                        theirs, apart = _root(parents, row), apart - 1
+                        if theirs != ours:
+                            parents[max(ours, theirs)] = min(ours, theirs)
+                            ours = min(ours, theirs)
+                            links[count, 0], links[count, 1] = query, row
+                            count += 1
+                is_one_group |= apart == 0
     return links[:count]

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from btc_dask.features.distances import Queries, Rows, Terms, finished, part_sum
-from btc_dask.jit import inlined, kernel
+from btc_dask.jit import borrowing, kernel
 from btc_dask.retrieval.topl import NO_HIT, NO_OWNER, Hits, Integers, Members, Top, hit, offer
 
 Sums = NDArray[np.float32]
@@ -69,7 +69,7 @@ def part_sums(rows: Rows, members: Members, queries: Queries, query: int, terms:
     return sums
 
 
-@inlined
+@borrowing
 def _overall(sums: Sums, row: int) -> float:
     overall = np.float32(0)
     for part in range(sums.shape[1]):

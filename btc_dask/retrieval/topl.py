@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from btc_dask.features.distances import Queries, Rows, Terms, as_queries, finished, part_sum, sum_limit
-from btc_dask.jit import inlined, kernel, read_only
+from btc_dask.jit import borrowing, kernel, read_only
 from btc_dask.lanes import prefetch
 
 Hits = NDArray[np.int64]
@@ -25,7 +25,7 @@ Members = NDArray[np.int32]
 NO_HIT = np.iinfo(np.int64).max
 NO_OWNER = -1
 TILE_ROWS = 256  # Stays in the CPU's cache while every query passes over it.
-_LOOK_AHEAD, _CACHE_LINE = 8, 64
+_LOOK_AHEAD, _CACHE_LINE = 16, 64
 
 
 class Candidates(NamedTuple):
@@ -118,17 +118,17 @@ def distances_of(hits: Hits) -> NDArray[np.float32]:
     return (hits >> 32).astype(np.uint32).view(np.float32)
 
 
-@inlined
+@borrowing
 def hit(distance: float, row: int) -> int:
     return np.int64(np.float32(distance).view(np.uint32)) << 32 | row  # type: ignore[return-value]
 
 
-@inlined
+@borrowing
 def _worst_distance(top: Top, heap: int) -> float:
     return np.uint32(top.hits[heap, 0] >> 32).view(np.float32)  # type: ignore[return-value]
 
 
-@inlined
+@borrowing
 def offer(top: Top, heap: int, found: int, owner: int, has_products: bool) -> None:
     """Let a hit replace its owner's, or else the heap's worst, if it is better."""
     hits, owners = top
@@ -151,15 +151,43 @@ def offer(top: Top, heap: int, found: int, owner: int, has_products: bool) -> No
     hits[heap, at], owners[heap, at] = found, owner
 
 
-@inlined
-def sum_within(rows: Rows, row: int, queries: Queries, query: int, terms: Terms, limit: float) -> float:
-    """The weighted sum of the parts, or some of it once that is past `limit`: no part is negative."""
-    weighted = np.float32(0)
+@borrowing
+def sift(
+    rows: Rows,
+    alive: Members,
+    sums: NDArray[np.float32],
+    count: int,
+    queries: Queries,
+    query: int,
+    terms: Terms,
+    limit: float,
+    is_cold: bool,
+) -> int:
+    """Of the first `count` rows in `alive`, keep those whose weighted sum is not past `limit`.
+
+    No part is negative, so a row is dropped after the part that takes it past. Going part by part
+    leaves no branch to mispredict, and the rest of a dropped row is never read from memory.
+    """
+    for place in range(count):
+        sums[place] = 0
     for part in range(len(terms.weights)):
-        weighted += terms.weights[part] * part_sum(rows, row, queries, query, terms, part)
-        if weighted > limit:
-            break
-    return weighted  # type: ignore[return-value]
+        weight, start, stop, kept = (
+            terms.weights[part],
+            terms.spans[part, 0],
+            terms.spans[part, 1],
+            np.uint64(0),
+        )
+        for place in range(count):
+            if is_cold:
+                ahead = alive[np.uint64(min(place + _LOOK_AHEAD, count - 1))] * rows.shape[1]
+                for line in range(start, stop + _CACHE_LINE - 1, _CACHE_LINE):
+                    prefetch(rows, ahead + min(line, stop - 1))
+            row = alive[place]
+            weighted = sums[place] + weight * part_sum(rows, row, queries, query, terms, part)
+            alive[kept], sums[kept] = row, weighted
+            kept += np.uint64(not weighted > limit)
+        count = np.int64(kept)  # type: ignore[assignment]
+    return count
 
 
 @kernel
@@ -167,21 +195,21 @@ def scan(
     candidates: Candidates, visits: Visits, queries: Queries, own: Integers, terms: Terms, top: Top
 ) -> None:
     """Offer each query the rows that it visits, but for those of its `own` owner."""
-    rows, members = candidates.rows, visits.members
+    rows, members, owners = candidates.rows, visits.members, candidates.owners
+    alive, sums = np.empty(TILE_ROWS, np.int32), np.empty(TILE_ROWS, np.float32)
     for run in range(len(visits.runs)):
-        start, stop = visits.runs[run, 0], visits.runs[run, 1]
-        for first in range(start, stop, TILE_ROWS):
+        stop = visits.runs[run, 1]
+        for first in range(visits.runs[run, 0], stop, TILE_ROWS):
             for visit in range(visits.runs[run, 2], visits.runs[run, 3]):
-                query, is_cold = visits.asking[visit], visit == visits.runs[run, 2]
-                limit = sum_limit(_worst_distance(top, query), terms.kind)
-                for member in range(first, min(first + TILE_ROWS, stop)):
-                    if is_cold:  # Leaving rows half read would otherwise throw the CPU's prefetcher.
-                        ahead = members[min(member + _LOOK_AHEAD, stop - 1)] * rows.shape[1]
-                        for line in range(0, rows.shape[1], _CACHE_LINE):
-                            prefetch(rows, ahead + line)
-                    row = members[np.uint64(member)]
-                    weighted = sum_within(rows, row, queries, query, terms, limit)
-                    if not weighted > limit and candidates.owners[row] != own[query]:
-                        found = hit(finished(weighted, terms.kind), candidates.numbers[row])
-                        offer(top, query, found, candidates.owners[row], candidates.has_products)
-                        limit = sum_limit(_worst_distance(top, query), terms.kind)
+                query, count = visits.asking[visit], min(TILE_ROWS, stop - first)
+                for place in range(count):
+                    alive[place] = members[np.uint64(first + place)]
+                limit, is_cold = (
+                    sum_limit(_worst_distance(top, query), terms.kind),
+                    visit == visits.runs[run, 2],
+                )
+                for place in range(sift(rows, alive, sums, count, queries, query, terms, limit, is_cold)):
+                    row = alive[place]
+                    if owners[row] != own[query]:
+                        found = hit(finished(sums[place], terms.kind), candidates.numbers[row])
+                        offer(top, query, found, owners[row], candidates.has_products)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from btc_dask.codec import btc
 from btc_dask.codec.tiles import Pixels
 from btc_dask.images.framing import SIDE, frame
-from btc_dask.jit import inlined, kernel, read_only
+from btc_dask.jit import borrowing, kernel, read_only
 from btc_dask.lanes import count_ones
 
 #: Blocks along a side.
@@ -51,7 +51,7 @@ def _side_by_side(framed: Pixels) -> Pixels:
     return spread
 
 
-@inlined
+@borrowing
 def contrast(blocks: Blocks, layer: int, y: int, x: int) -> int:
     """Between a block's two colours, in the channel where they differ most."""
     low, high, most = np.int64(blocks.colors[0, layer, y, x]), np.int64(blocks.colors[1, layer, y, x]), 0
@@ -60,7 +60,7 @@ def contrast(blocks: Blocks, layer: int, y: int, x: int) -> int:
     return most
 
 
-@inlined
+@borrowing
 def object_share(blocks: Blocks, y: int, x: int, pixels: int) -> float:
     """How much of a block is object, counting only the pixels whose bits are set in `pixels`."""
     mask = np.int64(blocks.bitmaps[MASK, y, x])
