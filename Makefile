@@ -2,12 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint bench minio pins
+.PHONY: demo test lint bench minio kubernetes image pins
 
 demo: .venv/.base  ## Index a drawn shop and search it, or your own photos: make demo PHOTOS=folder
 	$(BIN)/python examples/demo.py $${PHOTOS:+"$$PHOTOS"}
 
-test: .venv/.test minio
+test: .venv/.test minio kubernetes
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 $(ARGS)
 
 lint: .venv/.test
@@ -21,11 +21,17 @@ bench: .venv/.bench minio  ## About an hour on two cores. One of them: make benc
 		$(BIN)/python -m benchmarks.$$name $(ARGS) || exit 1; \
 	done
 
-minio:  ## Without it, the tests of S3 are skipped.
-	@if ! command -v minio >/dev/null && [ ! -x .tools/minio/bin/minio ] && command -v micromamba >/dev/null; then \
-		micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/minio" --channel conda-forge minio-server \
-			|| echo "MinIO could not be installed."; \
-	fi
+minio: .tools/minio  ## Without it, the tests of S3 are skipped.
+kubernetes: .tools/kubernetes  ## Without it, or without root, the tests of the chart are skipped.
+
+.tools/minio: PACKAGES := minio-server
+.tools/kubernetes: PACKAGES := 'kubernetes-server=1.34' 'kubernetes-client=1.34' etcd kubernetes-helm
+.tools/%:
+	@micromamba create --yes --quiet --prefix "$(CURDIR)/$@" --channel conda-forge $(PACKAGES) \
+		|| echo "$* could not be installed with micromamba, so the tests that need it will be skipped."
+
+image: .venv/.base  ## Build the container image with buildah, and index a folder with it. Needs root.
+	deploy/check-image.sh
 
 pins:  ## Pin the newest versions. Needs uv.
 	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --upgrade \

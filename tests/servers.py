@@ -32,22 +32,24 @@ def minio_program():
     return shutil.which("minio") or shutil.which("minio", path=installed)
 
 
-@contextlib.contextmanager
-def minio(folder):
-    """Yields the endpoint."""
-    address = f"127.0.0.1:{free_port()}"
+def minio_call(folder, address):
     quiet = {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off", "MINIO_CALLHOME_ENABLE": "off"}
-    environment = {**os.environ, **quiet, "MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": SECRET}
     call = [
         minio_program(),
         "server",
         "--quiet",
-        "--address",
-        address,
-        "--certs-dir",
-        folder / "certs",
+        f"--address={address}",
+        f"--certs-dir={folder}/certs",
         folder / "data",
     ]
+    return call, {**os.environ, **quiet, "MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": SECRET}
+
+
+@contextlib.contextmanager
+def minio(folder):
+    """Yields the endpoint."""
+    address = f"127.0.0.1:{free_port()}"
+    call, environment = minio_call(folder, address)
     with subprocess.Popen(
         call, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     ) as server:

@@ -47,8 +47,13 @@ workers = click.option(
     help="Start a local cluster of N processes; 0 uses threads. With --scheduler, wait for N workers. "
     " [default: by the size of the job]",
 )
+memory = click.option(
+    "--memory",
+    metavar="SIZE",
+    help="The memory for the command and its local cluster together, such as 8GiB.  [default: all there is]",
+)
 
 
 def computing(command: F) -> F:
     """The flags of every command that runs on Dask."""
-    return scheduler(workers(as_json(command)))
+    return scheduler(workers(memory(as_json(command))))

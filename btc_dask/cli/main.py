@@ -1,5 +1,9 @@
 """The `btc-dask` command. Exit 0 is success, 1 a failed job and 2 a wrong call."""
 
+import atexit
+import contextlib
+import gc
+import io
 import logging
 import os
 import signal
@@ -13,7 +17,7 @@ import click
 
 import btc_dask
 from btc_dask.cli import output
-from btc_dask.cli.flags import as_json, computing, flags
+from btc_dask.cli.flags import as_json, computing, flags, memory
 from btc_dask.errors import BadIndexError, BtcDaskError, OptionError
 from btc_dask.features.recipe import STREAM_OPTIONS
 from btc_dask.indexing.settings import BUILD_OPTIONS
@@ -53,7 +57,7 @@ _html = click.option("--html", metavar="FILE", help="Also write a self-contained
 def _running(options: dict[str, Any]) -> AbstractContextManager[Monitor]:
     from btc_dask.cli.runtime import running
 
-    return running(options.pop("scheduler"), options.pop("workers"))
+    return running(options.pop("scheduler"), options.pop("workers"), options.pop("memory"))
 
 
 def _show(result: Any, as_json: bool, for_people: Callable[[], None]) -> None:
@@ -284,12 +288,56 @@ def decompress(stream: str, out: str, as_json: bool) -> None:
     _show(result, as_json, lambda: click.echo(output.stream_facts(result)))
 
 
+@cli.command(context_settings={"allow_interspersed_args": False})
+@click.option("--leader", required=True, metavar="HOST:PORT", help="Where member 0 can be reached.")
+@click.option(
+    "--rank",
+    required=True,
+    type=click.IntRange(0),
+    envvar="JOB_COMPLETION_INDEX",
+    show_envvar=True,
+    metavar="N",
+    help="This member's number.",
+)
+@click.option(
+    "--pods", required=True, type=click.IntRange(1), metavar="N", help="How many members are workers."
+)
+@click.option(
+    "--workers", default=1, type=click.IntRange(1, 1024), metavar="N", help="Processes in each of those."
+)
+@memory
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+def member(
+    leader: str, rank: int, pods: int, workers: int, memory: str | None, command: tuple[str, ...]
+) -> None:
+    """Run a COMMAND on a cluster of pods that lasts as long.
+
+    Every pod gets this same call. Member 0 starts a scheduler, open to the network, and runs the command
+    on it; the others are its workers. A worker exits with 75 if member 0 fails or never comes.
+    """
+    from btc_dask.cli.member import LEADER_LOST, leading, work
+    from btc_dask.cli.runtime import Sizing
+
+    host, _, port = leader.rpartition(":")
+    if not host or not port.isdecimal():
+        raise OptionError(f'--leader must be HOST:PORT, not "{leader}"')
+    if rank:
+        sys.exit(0 if work(host, int(port), Sizing(workers, memory)) else LEADER_LOST)
+    printed = io.StringIO()  # Held back, so that the log ends with the result.
+    with leading(int(port), pods) as address, contextlib.redirect_stdout(printed):
+        cli.main([command[0], "--scheduler", address, *command[1:]], "btc-dask", standalone_mode=False)
+    click.echo(printed.getvalue(), nl=False)
+
+
 def _fail(message: object, code: int) -> NoReturn:
     click.echo(f"Error: {output.plain(message)}", err=True)
     sys.exit(code)
 
 
 def main() -> None:
+    # Importing and compiling make many objects and little garbage. Collecting it is a fifth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     handler = logging.StreamHandler()
     handler.setFormatter(output.Warnings())
     logging.getLogger("btc_dask").addHandler(handler)

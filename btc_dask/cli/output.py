@@ -4,6 +4,7 @@ import json
 import logging
 import math
 import re
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -25,7 +26,10 @@ class Warnings(logging.Formatter):
 
 
 def print_json(value: Any) -> None:
-    click.echo(json.dumps(_finite(value), indent=1, default=str, allow_nan=False))
+    """One line, which log collectors keep together, unless a person is looking."""
+    click.echo(
+        json.dumps(_finite(value), indent=1 if sys.stdout.isatty() else None, default=str, allow_nan=False)
+    )
 
 
 def _finite(value: Any) -> Any:

@@ -3,15 +3,20 @@
 import logging
 import os
 import sys
-import time
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
 
 import dask.config
 from dask.system import CPU_COUNT
+from dask.utils import format_bytes, parse_bytes
 
 from btc_dask.errors import BtcDaskError, OptionError
 from btc_dask.monitor import Monitor
+
+_log = logging.getLogger(__name__)
 
 _LOG_EVERY = 10  # Seconds between progress lines where there is no terminal.
 _WAIT_FOR_WORKERS = 120
@@ -20,9 +25,41 @@ _WAIT_FOR_WORKERS = 120
 _SECONDS_THAT_REPAY_A_CLUSTER = 30 * CPU_COUNT if CPU_COUNT > 4 else 300 * CPU_COUNT
 
 
+_SMALLEST_WORKER, _BESIDE_A_LOCAL_CLUSTER = 640 * 2**20, 768 * 2**20
+
+# With no address, or None, Dask would serve HTTP on every interface.
+QUIET: dict[str, Any] = {"dashboard_address": "127.0.0.1:0", "silence_logs": logging.CRITICAL}
+WORKER_OPTIONS: dict[str, Any] = {"env": {"PYTHONWARNINGS": "ignore"}}
+
+
+@dataclass(frozen=True)
+class Sizing:
+    """What a machine or a pod may use."""
+
+    processes: int
+    memory: str | None
+
+    def shared(self, reserved: int) -> tuple[int, int]:
+        """The worker processes that fit beside `reserved` bytes, and each one's memory."""
+        from distributed.system import MEMORY_LIMIT
+
+        try:
+            memory = parse_bytes(self.memory) if self.memory else MEMORY_LIMIT
+        except ValueError:
+            raise OptionError(f'--memory must be a size such as 4GiB, not "{self.memory}"') from None
+        if memory < _SMALLEST_WORKER and self.memory:
+            raise OptionError(
+                f"--memory must be at least {format_bytes(_SMALLEST_WORKER)}, not {self.memory}"
+            )
+        free = max(memory - reserved, _SMALLEST_WORKER)
+        if (processes := min(self.processes, free // _SMALLEST_WORKER)) < self.processes:
+            _log.warning("%s has room for %d of %d workers", format_bytes(memory), processes, self.processes)
+        return processes, free // processes
+
+
 class Runtime(Monitor):
-    def __init__(self, stack: ExitStack, may_start_cluster: bool) -> None:
-        self._stack, self._may_start_cluster = stack, may_start_cluster
+    def __init__(self, stack: ExitStack, may_start_cluster: bool, memory: str | None) -> None:
+        self._stack, self._may_start_cluster, self._memory = stack, may_start_cluster, memory
 
     def expect(self, cpu_seconds: float) -> None:
         if self._may_start_cluster and cpu_seconds > _SECONDS_THAT_REPAY_A_CLUSTER:
@@ -35,15 +72,15 @@ class Runtime(Monitor):
         from distributed import Client, LocalCluster
 
         self._may_start_cluster = False
+        processes, memory = Sizing(workers, self._memory).shared(_BESIDE_A_LOCAL_CLUSTER)
         cluster = LocalCluster(
-            n_workers=workers,
+            n_workers=processes,
             threads_per_worker=1,
+            memory_limit=memory,
             host="127.0.0.1",
-            # With no address, or None, the scheduler would serve HTTP on every interface.
-            dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
-            silence_logs=logging.CRITICAL,
-            env={"PYTHONWARNINGS": "ignore"},
+            **QUIET,
+            **WORKER_OPTIONS,
         )
         self._stack.enter_context(Client(self._stack.enter_context(cluster)))
 
@@ -89,26 +126,32 @@ def _bar(name: str, total: int | None) -> Iterator[Callable[[int], None]]:
 
 @contextmanager
 def _log_lines(name: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    done, logged = 0, time.monotonic()
+    """By the clock and not by progress, so that a job that is stuck says where."""
+    done, is_over = 0, threading.Event()
 
     def advance(amount: int) -> None:
-        nonlocal done, logged
+        nonlocal done
         done += amount
-        if time.monotonic() - logged >= _LOG_EVERY:
-            logged = time.monotonic()
+
+    def log() -> None:
+        while not is_over.wait(_LOG_EVERY):
             print(f"{name}: {done:,}" + (f" of {total:,}" if total else ""), file=sys.stderr)
 
-    yield advance
+    threading.Thread(target=log, daemon=True).start()
+    try:
+        yield advance
+    finally:
+        is_over.set()
 
 
 @contextmanager
-def running(scheduler: str | None, workers: int | None) -> Iterator[Monitor]:
+def running(scheduler: str | None, workers: int | None, memory: str | None = None) -> Iterator[Monitor]:
     """A named scheduler, else a local cluster of a named size, else whatever the job turns out to need."""
     address = (
         scheduler or os.environ.get("DASK_SCHEDULER_ADDRESS") or dask.config.get("scheduler-address", None)
     )
     with ExitStack() as stack:
-        runtime = Runtime(stack, may_start_cluster=not address and workers is None)
+        runtime = Runtime(stack, may_start_cluster=not address and workers is None, memory=memory)
         if address:
             runtime.connect(address, workers)
         elif workers:
