@@ -177,7 +177,7 @@ class Index:
         (from 1), `id`, `distance` and the items' metadata; ties break by id. `out` names a file for
         them, and `html` one for a gallery.
         """
-        file, page = self._table_target(out, "results"), self._page_target(html)
+        file, page = self._table_target(out, "results") if out else None, self._page_target(html)
         hits, shown = self._search(images, ids, where, {"top": top, **options}, pictured=bool(page))
         return self._delivered(hits, file, page, shown)
 
@@ -217,11 +217,11 @@ class Index:
         from btc_dask.pairs.neighbors import write_neighbors
 
         settings = parse(NeighborOptions, {"top": top, **options})
-        scope, file = self._scope(where, for_, settings.same), export.target(self._place(out), "neighbors")
+        scope, file = self._scope(where, for_, settings.same), self._table_target(out, "neighbors")
         return write_neighbors(scope, self._metric(settings), settings, file, self._monitor)
 
     def duplicates(
-        self, *, where: Where = None, out: StrPath | None = None, html: StrPath | None = None, **options: Any
+        self, out: StrPath | None = None, *, where: Where = None, html: StrPath | None = None, **options: Any
     ) -> pd.DataFrame:
         """Groups of the same photo: `group`, `id`, and the `distance` to the group's first item.
 
@@ -230,7 +230,7 @@ class Index:
         from btc_dask.pairs.duplicates import duplicates
 
         sameness = Sameness.of(self.recipe, parse(DuplicateOptions, options).threshold)
-        file, page = self._table_target(out, "duplicates"), self._page_target(html)
+        file, page = self._table_target(out, "duplicates") if out else None, self._page_target(html)
         groups = duplicates(self._scope(where, where), sameness, self._monitor)
         return self._delivered(
             groups, file, page, lambda: gallery.of_duplicates(groups, sameness.metric, self._portray)
@@ -339,16 +339,17 @@ class Index:
         return collections.to_frame(table)
 
     def _place(self, path: StrPath) -> Location:
-        """Where a result goes. Inside the index it could replace a part of it."""
-        place = Location.parse(path, self._root.storage_options)
-        if f"{place}/".startswith(
-            tuple(f"{self._root}/{folder}/" for folder in ("versions", "snapshots", "staging"))
-        ):
+        """Where a result goes. It must not replace a part of the index, or what that is built from."""
+        place, snapshot = Location.parse(path, self._root.storage_options), self._snapshot
+        folders = tuple(f"{self._root}/{folder}/" for folder in ("versions", "snapshots", "staging"))
+        if f"{place}/".startswith(folders):
             raise OptionError(f"{place} is among the index's own files; write results elsewhere")
+        if str(place) in (snapshot.source, snapshot.source_options.get("metadata")):
+            raise OptionError(f"{place} is the index's source or feed; write results elsewhere")
         return place
 
-    def _table_target(self, out: StrPath | None, name: str) -> Location | None:
-        return export.target(self._place(out), name) if out else None
+    def _table_target(self, out: StrPath, name: str) -> Location:
+        return export.target(self._place(f"{out}{name}.parquet" if str(out).endswith("/") else out), name)
 
     def _page_target(self, html: StrPath | None) -> Location | None:
         return gallery.page_target(self._place(html)) if html else None

@@ -141,7 +141,7 @@ class Location:
     def checked_for_writing(self, suffixes: Iterable[str]) -> Self:
         """Call this before the long work, so that a wrong name costs nothing."""
         if self.suffix not in suffixes:
-            raise OptionError(f"{self.name} must end in one of .{', .'.join(suffixes)}")
+            raise OptionError(f"{self.name} must end in .{' or .'.join(suffixes)}")
         if self.is_web or (self.is_local and self.is_folder()):
             raise OptionError(f"cannot write {self}: it is {'on the web' if self.is_web else 'a folder'}")
         return self

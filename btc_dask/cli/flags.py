@@ -47,8 +47,19 @@ workers = click.option(
     help="Start a local cluster of N processes; 0 uses threads. With --scheduler, wait for N workers. "
     " [default: by the size of the job]",
 )
+
+
+def _size(text: str) -> int:
+    from dask.utils import parse_bytes
+
+    if (size := parse_bytes(text)) < 10**9:
+        raise ValueError(f"{text} is less than 1GB, the least that a job needs")
+    return size
+
+
 memory = click.option(
     "--memory",
+    type=_size,
     metavar="SIZE",
     help="The memory for the command and its local cluster together, such as 8GiB.  [default: all there is]",
 )

@@ -308,7 +308,7 @@ def decompress(stream: str, out: str, as_json: bool) -> None:
 @memory
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def member(
-    leader: str, rank: int, pods: int, workers: int, memory: str | None, command: tuple[str, ...]
+    leader: str, rank: int, pods: int, workers: int, memory: int | None, command: tuple[str, ...]
 ) -> None:
     """Run a COMMAND on a cluster of pods that lasts as long.
 
@@ -319,14 +319,24 @@ def member(
     from btc_dask.cli.runtime import Sizing
 
     host, _, port = leader.rpartition(":")
-    if not host or not port.isdecimal():
+    if not host or not port.isdecimal() or not 0 < int(port) < 2**16:
         raise OptionError(f'--leader must be HOST:PORT, not "{leader}"')
+    # Read first, so that a wrong call does not wait for pods.
+    context = click.get_current_context().find_root()
+    name, _, arguments = cli.resolve_command(context, list(command))
+    parsed = cli.commands[name or ""].make_context(
+        name, ["--scheduler", f"tcp://127.0.0.1:{port}", *arguments], context
+    )
     if rank:
-        sys.exit(0 if work(host, int(port), Sizing(workers, memory)) else LEADER_LOST)
+        if not work(host, int(port), Sizing(workers, memory)):
+            _fail("the scheduler went away before the command succeeded, or never came", LEADER_LOST)
+        return
     printed = io.StringIO()  # Held back, so that the log ends with the result.
-    with leading(int(port), pods) as address, contextlib.redirect_stdout(printed):
-        cli.main([command[0], "--scheduler", address, *command[1:]], "btc-dask", standalone_mode=False)
-    click.echo(printed.getvalue(), nl=False)
+    try:
+        with leading(int(port), pods), contextlib.redirect_stdout(printed):
+            parsed.command.invoke(parsed)
+    finally:
+        click.echo(printed.getvalue(), nl=False)
 
 
 def _fail(message: object, code: int) -> NoReturn:

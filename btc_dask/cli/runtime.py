@@ -11,7 +11,7 @@ from typing import Any
 
 import dask.config
 from dask.system import CPU_COUNT
-from dask.utils import format_bytes, parse_bytes
+from dask.utils import format_bytes
 
 from btc_dask.errors import BtcDaskError, OptionError
 from btc_dask.monitor import Monitor
@@ -37,20 +37,13 @@ class Sizing:
     """What a machine or a pod may use."""
 
     processes: int
-    memory: str | None
+    memory: int | None
 
     def shared(self, reserved: int) -> tuple[int, int]:
         """The worker processes that fit beside `reserved` bytes, and each one's memory."""
         from distributed.system import MEMORY_LIMIT
 
-        try:
-            memory = parse_bytes(self.memory) if self.memory else MEMORY_LIMIT
-        except ValueError:
-            raise OptionError(f'--memory must be a size such as 4GiB, not "{self.memory}"') from None
-        if memory < _SMALLEST_WORKER and self.memory:
-            raise OptionError(
-                f"--memory must be at least {format_bytes(_SMALLEST_WORKER)}, not {self.memory}"
-            )
+        memory = self.memory or MEMORY_LIMIT
         free = max(memory - reserved, _SMALLEST_WORKER)
         if (processes := min(self.processes, free // _SMALLEST_WORKER)) < self.processes:
             _log.warning("%s has room for %d of %d workers", format_bytes(memory), processes, self.processes)
@@ -58,7 +51,7 @@ class Sizing:
 
 
 class Runtime(Monitor):
-    def __init__(self, stack: ExitStack, may_start_cluster: bool, memory: str | None) -> None:
+    def __init__(self, stack: ExitStack, may_start_cluster: bool, memory: int | None) -> None:
         self._stack, self._may_start_cluster, self._memory = stack, may_start_cluster, memory
 
     def expect(self, cpu_seconds: float) -> None:
@@ -145,7 +138,7 @@ def _log_lines(name: str, total: int | None) -> Iterator[Callable[[int], None]]:
 
 
 @contextmanager
-def running(scheduler: str | None, workers: int | None, memory: str | None = None) -> Iterator[Monitor]:
+def running(scheduler: str | None, workers: int | None, memory: int | None = None) -> Iterator[Monitor]:
     """A named scheduler, else a local cluster of a named size, else whatever the job turns out to need."""
     address = (
         scheduler or os.environ.get("DASK_SCHEDULER_ADDRESS") or dask.config.get("scheduler-address", None)

@@ -11,8 +11,7 @@ from btc_dask.jit import inlined, kernel
 
 Mask = NDArray[np.uint8]
 
-# All in levels, as `_gap` measures them.
-_BAR_TOLERANCE = 16
+# All in levels, as `gap` measures them.
 #: How far three fifths of the border stray from the background, when it is plain and when it is not.
 _PLAIN, _CLUTTERED = 6, 16
 #: How far beyond that noise a pixel is still background, and when it is all object.
@@ -24,50 +23,12 @@ _ENCLOSED = 0.6
 
 
 @inlined
-def _gap(color: int, other: int) -> int:
+def gap(color: int, other: int) -> int:
     """In lightness, or a third of that in any one channel: JPEG smears colour far past an edge."""
     red = np.int32(color & 255) - np.int32(other & 255)
     green = np.int32(color >> 8 & 255) - np.int32(other >> 8 & 255)
     blue = np.int32(color >> 16 & 255) - np.int32(other >> 16 & 255)
     return max(abs(5 * red + 9 * green + 2 * blue), 5 * max(abs(red), abs(green), abs(blue))) >> 4
-
-
-@inlined
-def _unlike(pixels: Pixels, color: int, start: int, step: int, count: int) -> float:
-    """The share of a line of pixels that do not have this colour."""
-    found = 0
-    for at in range(count):
-        found += _gap(pixels[start + at * step], color) > _BAR_TOLERANCE
-    return found / count
-
-
-@inlined
-def _bar(pixels: Pixels, corner: int, inward: int, lines: int, along: int, length: int) -> int:
-    """How many lines of one side are padding: one colour, up to a straight edge of the full length."""
-    color, third = pixels[corner], lines // 3
-    for end in (corner, corner + (length - 1) * along):
-        if _unlike(pixels, color, end + third * inward, inward, third) < 0.25:
-            return 0
-    for line in range(lines // 2 - 4):
-        if _unlike(pixels, color, corner + line * inward, along, length) > 0.1:
-            is_edge = _unlike(pixels, color, corner + (line + 1) * inward, along, length) > 0.6
-            return line + 1 if line and is_edge else 0  # The line itself is a blend.
-    return 0
-
-
-@kernel
-def bars(pixels: Pixels) -> tuple[int, int, int, int]:
-    """The padding at the top, bottom, left and right."""
-    height, width = pixels.shape
-    if min(height, width) < 12:
-        return 0, 0, 0, 0
-    flat, last = pixels.reshape(-1), height * width - 1
-    return (
-        _bar(flat, 0, width, height, 1, width),
-        _bar(flat, last, -width, height, -1, width),
-        _bar(flat, 0, 1, width, width, height),
-        _bar(flat, last, -1, width, -width, height),
-    )
 
 
 @inlined
@@ -102,7 +63,7 @@ def _deviations(pixels: Pixels) -> Mask:
     for y in range(height):
         row, gaps, background = pixels[y], deviations[y], backgrounds[y]
         for x in range(width):
-            gaps[x] = _gap(row[x], background)
+            gaps[x] = gap(row[x], background)
     return deviations
 
 

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from btc_dask.codec.tiles import Pixels
-from btc_dask.images.background import Mask, bars, find_object
-from btc_dask.jit import inlined, kernel, read_only
+from btc_dask.images.background import Mask, find_object
+from btc_dask.images.borders import without_borders
+from btc_dask.jit import inlined, kernel
 
 SIDE = 66
 
@@ -27,10 +28,7 @@ class Framed(NamedTuple):
 
 
 def frame(pixels: Pixels) -> Framed:
-    pixels = read_only(pixels)
-    if any(padding := bars(pixels)):
-        top, bottom, left, right = padding
-        pixels = read_only(pixels[top : len(pixels) - bottom, left : pixels.shape[1] - right])
+    pixels = without_borders(pixels)
     mask, isolation = find_object(pixels)
     return Framed(_resample(pixels, mask, isolation), isolation)
 

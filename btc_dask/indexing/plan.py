@@ -99,6 +99,10 @@ def _name_shared_photos(entries: pa.Table, product: str, span: KeyRange) -> pa.T
     )
     longer = pc.binary_join_element_wise(ids, as_text(entries[product], product).fill_null(""), "#")
     named = with_column(entries, "id", pc.if_else(is_shared, longer, ids)).sort_by("id")
+    if (at := first_repeat(named["id"])) is not None and named["id"][at].as_py().startswith(
+        f"{named['_file'][at]}#"
+    ):
+        raise SourceError(f'"{named["_file"][at]}" is listed twice for the product "{named[product][at]}"')
     return named if len(span.cut(named, "id")) == len(named) else entries
 
 

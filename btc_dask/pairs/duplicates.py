@@ -27,8 +27,6 @@ def duplicates(scope: Scope, sameness: Sameness, monitor: Monitor) -> pa.Table:
     terms = sameness.metric.terms()
     with scratch_for("", None, scope.chunks[0].root) as scratch:
         found = survey(scope, terms, True, monitor)
-        if not found.queries:
-            return _SCHEMA.empty_table()
         shelves = shelve(scope, found, scratch, monitor)
         batches = shelves.batches(min(max(found.queries // _FEWEST_BATCHES, _SMALLEST_BATCH), _LARGEST_BATCH))
         shared = execution.constant(shelves)

@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 
 from btc_dask import execution
-from btc_dask.errors import OptionError
 from btc_dask.features.distances import Metric
 from btc_dask.monitor import Monitor
 from btc_dask.pairs.nearest import choose_effort, nearest
@@ -98,8 +97,6 @@ def _computed(
     job = f"{content} {scope.candidates} {scope.queries} {scope.same} {metric} {top} {options.approximate}"
     with scratch_for(job, out, first.root) as scratch:
         found = survey(scope, metric.terms(), options.approximate, monitor)
-        if not found.queries:
-            raise OptionError("no item is left as a query; check --for, and that --same has values")
         shelves = shelve(scope, found, scratch, monitor)
         effort, recall = (
             choose_effort(shelves, found.trial, top, monitor) if found.cells.trees else (None, 1.0)

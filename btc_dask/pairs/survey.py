@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pandas.util import hash_array
 
 from btc_dask import execution
+from btc_dask.errors import OptionError
 from btc_dask.features.distances import Rows, Terms
 from btc_dask.monitor import Monitor
 from btc_dask.pairs.cells import Cells, Tree
@@ -105,6 +106,12 @@ def survey(scope: Scope, terms: Terms, approximate: bool, monitor: Monitor) -> S
     leaves = [execution.task(_count, **call, share=share) for call in scope.calls(1)]
     tree = execution.tree_reduce(_merge, leaves)
     keys, counts, training, trial = execution.run(tree, "Surveying", monitor, watch=leaves)[0]
+    for flags, count in (("--where", counts[:, 1].sum()), ("--for", counts[:, 2].sum())):
+        if not count:
+            raise OptionError(
+                f"no item matches {flags}{' and has a value for --same' * bool(scope.same)}; "
+                "text is compared exactly, letter case included"
+            )
     wanted, categories = counts[:, 1] // leaf_rows, keys.searchsorted(training.keys)
     large = np.flatnonzero(wanted >= _FEWEST_LEAVES).tolist() if approximate else []
     trees = {one: Tree.trained(training.rows[categories == one], int(wanted[one]), terms) for one in large}

@@ -1,5 +1,6 @@
 """Which of a block's items a filter lets through. An empty cell meets only `= ""` and `not in`."""
 
+import datetime
 import numbers
 from collections.abc import Sequence
 from functools import reduce
@@ -96,6 +97,8 @@ def _typed(value: Any, kind: pa.DataType, name: str) -> Any:
         return None
     text, noun = str(value).strip(), f"{kind} values"
     try:
+        if _is_text(kind) and isinstance(value, datetime.datetime) and value.time() == datetime.time():
+            return value.date().isoformat()  # With a time of day, it would sort after its own date.
         if _is_text(kind):
             return str(value)
         if pa.types.is_boolean(kind):

@@ -33,7 +33,11 @@ def as_list(given: Any) -> list[Any]:
         return []
     if isinstance(given, np.ndarray) and given.ndim > 1:
         return list(given) if given.ndim == 4 else [given]
-    is_one = not isinstance(given, Iterable) or isinstance(given, str | bytes | bytearray | io.IOBase)
+    is_one = (
+        not isinstance(given, Iterable)
+        or isinstance(given, str | bytes | bytearray)
+        or hasattr(given, "read")
+    )
     return [given] if is_one else list(given)
 
 
@@ -76,11 +80,13 @@ def _images_at(location: Location, name: str) -> list[QueryImage]:
     ]
 
 
-def read_image(query: Query | Location, storage_options: Mapping[str, Any]) -> ImageData:
+def read_image(query: Any, storage_options: Mapping[str, Any]) -> ImageData:
     if isinstance(query, bytes | Image.Image | np.ndarray):
         return query
-    if isinstance(query, bytearray | io.BufferedIOBase | io.RawIOBase):
-        return bytes(query if isinstance(query, bytearray) else query.read(MAX_FILE_BYTES + 1) or b"")
+    if isinstance(query, bytearray):
+        return bytes(query)
+    if hasattr(query, "read") and not isinstance(query, Location | io.TextIOBase):
+        return bytes(query.read(MAX_FILE_BYTES + 1) or b"")
     if not isinstance(query, str | os.PathLike | Location):
         raise OptionError(
             f"an image is a path, a URL, bytes, a Pillow image or an array, not {type(query).__name__}"

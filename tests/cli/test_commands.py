@@ -79,7 +79,7 @@ def test_output_for_people_keeps_names_as_text(disk):
         ("index bogus://a {tmp}/new", 2, "bogus"),
         ("search {photos} a.jpg", 1, "is not an index"),
         ("search {index} {index}/versions/00000001.json", 1, "not a JPEG"),
-        ("search {index} {photos}", 1, "it is a folder"),
+        ("search {index} {index}/versions", 1, "holds no images"),
         ("search {index} a.jpg --top many", 2, "'many' is not a valid integer"),
         ("search {index} --id a --scheduler tcp://127.0.0.1:9", 1, "no Dask scheduler answers"),
         ("evaluate {index}", 2, "Missing option '--label'"),
@@ -177,3 +177,12 @@ def test_a_separately_started_scheduler_and_workers(shop_index, tmp_path):
         hits = cli_json("search", tmp_path / "index", "--id", "hats/001.jpg", DASK_SCHEDULER_ADDRESS=address)
     assert rows_by_id(btc_dask.open_index(tmp_path / "index")) == shop_index.rows()
     assert hits == shop_index.open().search(ids="hats/001.jpg").to_dict("records")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(["index", "--bogus", "a", "b"], "--bogus"), (["--memory=banana", "index", "a", "b"], "banana")],
+)
+def test_a_member_refuses_a_wrong_call_before_it_waits(arguments, message):
+    finished = cli("member", "--leader=127.0.0.1:9", "--pods=1", "--rank=1", *arguments)
+    assert (finished.returncode, message in finished.stderr) == (2, True)

@@ -14,6 +14,13 @@ TOOLS, CHART = ROOT / ".tools/kubernetes/bin", ROOT / "deploy/helm/btc-dask"
 _SERVER = "https://127.0.0.1:6443"
 
 
+def name_of(pod):
+    """As the cluster's DNS knows it, less the cluster's own domain."""
+    return "{hostname}.{subdomain}.{namespace}.svc".format(
+        **pod["spec"], namespace=pod["metadata"]["namespace"]
+    )
+
+
 class ControlPlane:
     def __init__(self, host):
         self.host, folder = host, host.folder

@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from tests.deploy.kubernetes import CHART, ROOT
+from tests.deploy.kubernetes import CHART, ROOT, name_of
 
 EVICTED = {"conditions": [{"type": "DisruptionTarget", "status": "True"}]}
 
@@ -29,10 +29,7 @@ def test_a_cluster_ends_with_its_leader(install):
     release = install(workers=2, retries=0, podLabels={"team": "search"})
     jobs = {name: release.start(name, 3) for name in ("succeeds", "fails", "wrong")}
     leader = jobs["succeeds"][0]
-    assert (
-        "--leader={hostname}.{subdomain}:8786".format(**leader["spec"])
-        in release.call_of(jobs["succeeds"][2])[0]
-    )
+    assert f"--leader={name_of(leader)}:8786" in release.call_of(jobs["succeeds"][2])[0]
     service, policy = (
         release.get(kind, leader["spec"]["subdomain"])["spec"] for kind in ("service", "networkpolicy")
     )
@@ -68,6 +65,8 @@ def test_a_deadline_removes_the_cluster_and_an_eviction_is_no_failure(install):
         ({"index": ""}, "index"),
         ({"wrokers": 2}, "wrokers"),
         ({"workers": -1}, "workers"),
+        ({"image": {"tag": 1.0}}, "tag"),
+        ({"resources": {"limits": {"memory": "512Mi"}}}, "memory"),
         ({"schedule": "nightly"}, "schedule"),
     ],
 )
@@ -78,7 +77,7 @@ def test_wrong_values_are_refused(plane, values, named):
 
 
 def test_long_names_and_the_example_clusters_pods_are_accepted(install, plane):
-    release = install(serviceAccount={"name": "default"})
+    release = install(serviceAccount={"name": "default"}, args=None, volumes=None, podLabels=None)
     chart = plane.tool(
         "helm",
         "template",

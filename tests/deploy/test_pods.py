@@ -13,6 +13,7 @@ import btc_dask
 from tests import servers
 from tests.conftest import missing
 from tests.deploy.hosts import kill, until
+from tests.deploy.kubernetes import name_of
 from tests.samples import counts, photo, rows_by_id, shop
 
 DASK = [sys.executable, "-m", "dask"]
@@ -61,7 +62,7 @@ def test_a_cluster_of_pods_outlives_a_worker_and_then_goes_away(install, bucket,
     def publish_name(leader):
         for host in hosts:
             with host.hosts.open("a") as file:
-                file.write("{} {hostname}.{subdomain}\n".format(hosts[0].address, **leader["spec"]))
+                file.write(f"{hosts[0].address} {name_of(leader)}\n")
 
     early = release.run(pods[1], hosts[1])
     until(lambda: "Waiting" in early.log(), "the early worker")
@@ -97,7 +98,9 @@ def test_a_cluster_of_pods_outlives_a_worker_and_then_goes_away(install, bucket,
 def test_a_leader_that_is_told_to_stop_takes_its_workers_along(install, bucket, new_host):
     release = install(workers=2, env=bucket.env, resources={"limits": {"cpu": 1}})
     pods, hosts = release.start("run", 3), [new_host() for _ in range(2)]
-    hosts[1].hosts.write_text(f"{hosts[0].address} run-0.nightly\n")
+    for number, host in enumerate(hosts):  # This cluster has IPv6 names.
+        host.run("ip", "address", "add", f"fd00::{number + 1}/64", "dev", "eth0", "nodad")
+    hosts[1].hosts.write_text(f"fd00::1 {name_of(pods[0])}\n")
     leader, worker = map(release.run, pods, hosts)
     until(lambda: "Joined" in worker.log(), "the worker to join")
     leader.send_signal(signal.SIGTERM)

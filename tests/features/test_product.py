@@ -22,6 +22,7 @@ LATTICE = np.array(
     list(itertools.product((8, 24, 40, 56), (70, 110, 128, 146, 190), (70, 110, 128, 146, 190)))
 )
 CODEBOOK = np.concatenate([LATTICE, LATTICE[36:64] + 5]).astype(np.uint8)
+PORTRAIT = ImageOps.pad(ImageOps.expand(draw("shoes", "red", 1), 30, "white"), (384, 512), color="white")
 row_of = Extractor(RECIPE, Codebooks({"color": CODEBOOK}))
 
 
@@ -108,6 +109,21 @@ def test_a_mirror_and_padding_change_little(image):
         for size in ((side, image.height), (image.width, side)):
             assert sum(gaps(image, ImageOps.pad(image, size, color=colour)).values()) < 0.2 * unrelated
     assert sum(gaps(image, clear).values()) < 0.2 * unrelated
+
+
+@given(
+    st.integers(200, 1300),
+    st.sampled_from(["black", "navy", "#ccc"]),
+    st.integers(0, 40),
+    st.sampled_from(["JPEG", "PNG"]),
+)
+def test_padding_or_a_frame_of_any_size_is_cut_off(side, colour, frame, kind):
+    edited = (
+        ImageOps.expand(PORTRAIT, frame, colour)
+        if frame % 2
+        else ImageOps.pad(PORTRAIT, (side, side), color=colour)
+    )
+    assert gaps(PORTRAIT, saved(edited, kind))["shape"] < 0.25  # Left on, they give over 1.
 
 
 @given(st.integers(1, 300), st.integers(1, 300), st.sampled_from([0, 1, 8, 256]), st.integers(0, 255))

@@ -18,7 +18,7 @@ def stored(rows, chunk_rows, template, folder):
     return Catalogue(rows.clip(0, 255).astype(np.uint8), items, chunk_rows).stored(template, folder)
 
 
-@given(st.integers(0, 999), st.integers(1, 60), st.integers(10, 60), st.sampled_from([None, "odd=1"]))
+@given(st.integers(0, 999), st.integers(2, 60), st.integers(10, 60), st.sampled_from([None, "odd=1"]))
 def test_groups_are_the_components_of_the_pairs_within_the_threshold(
     template, tmp_path, seed, count, chunk_rows, where
 ):
@@ -34,7 +34,7 @@ def test_groups_are_the_components_of_the_pairs_within_the_threshold(
         np.arange(count)[1::2] if where else np.arange(count),
     )
     gaps = np.array([oracles.distances(row, rows[at], index.parts, WEIGHTS, "l2") / 255 for row in rows[at]])
-    groups = pd.Series(connected_components(gaps <= 0.3)[1] if len(at) else [], dtype=int)
+    groups = pd.Series(connected_components(gaps <= 0.3)[1])
     members = groups[groups.duplicated(keep=False)].sort_values(kind="stable")
     firsts = members.index.to_series().groupby(members).transform("min")
     found = index.duplicates(where=where, threshold=0.3)

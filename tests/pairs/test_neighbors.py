@@ -21,8 +21,8 @@ def test_neighbors_equal_brute_force(template, tmp_path, catalogue, where, for_,
     index, items, expected = catalogue.stored(template, tmp_path), catalogue.items, []
     categories = items[same].factorize()[0] if same else np.zeros(len(items))
     queries = np.flatnonzero(catalogue.matching(for_) & (categories >= 0))
-    if not len(queries):
-        with pytest.raises(OptionError, match="no item is left as a query"):
+    if not len(queries) or not (catalogue.matching(where) & (categories >= 0)).any():
+        with pytest.raises(OptionError, match="no item matches"):
             index.neighbors(top, where=where, for_=for_, same=same)
         return
     for query in queries:
@@ -114,7 +114,7 @@ def test_workers_write_to_a_bucket(s3, minio, client):
 @pytest.mark.parametrize(
     ("out", "options", "message"),
     [
-        ("n.xlsx", {}, r"must end in one of \.parquet"),
+        ("n.xlsx", {}, r"must end in \.parquet"),
         ("n.csv", {"same": "knd"}, 'did you mean "kind"'),
         ("n.csv", {"top": 5000}, "at most 1,000"),
         ("{index}/versions/00000001.json", {}, "the index's own files"),
@@ -124,3 +124,9 @@ def test_wrong_calls_cost_nothing(large, tmp_path, out, options, message):
     with pytest.raises(OptionError, match=message):
         large.write_neighbors(tmp_path / out.format(index=large._root), **options)
     assert not os.listdir(tmp_path)
+
+
+def test_no_result_replaces_the_source(disk):
+    disk.put(shop(3) | {"items.csv": "path\nbags/000.jpg\nhats/001.jpg\n"}).build("items.csv")
+    with pytest.raises(OptionError, match="source or feed"):
+        disk.open().write_neighbors(f"{disk.source}/items.csv")

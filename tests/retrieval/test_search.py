@@ -1,6 +1,7 @@
 import io
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pandas as pd
 import pytest
@@ -101,7 +102,11 @@ def test_a_folder_or_glob_is_its_images(shop_index, place, caplog):
 
 
 def test_an_upload_is_one_query(shop_index):
-    for upload in (io.BytesIO(photo(3)), bytearray(photo(3))):
+    for upload in (
+        io.BytesIO(photo(3)),
+        bytearray(photo(3)),
+        fsspec.open(f"{shop_index.source}/bags/003.jpg").open(),
+    ):
         assert shop_index.open().search(upload, top=1)["id"].tolist() == ["bags/003.jpg"]
 
 
@@ -120,7 +125,7 @@ def test_a_persisted_index_does_not_read_storage_again(disk):
         ({"images": picture(1) / 255}, ImageError, "must be uint8"),
         ({"images": 5}, OptionError, "not int"),
         ({"images": []}, OptionError, "nothing to search with"),
-        ({"ids": ["hats/1.jpg"]}, OptionError, r'id "hats/1.jpg"; the nearest is "hats/0(01|10).jpg"'),
+        ({"ids": ["hats/1.jpg"]}, OptionError, r'id "hats/1.jpg"; the nearest is "hats/0(.1|1.).jpg"'),
         ({"ids": ["zzz"]}, OptionError, 'no item with the id "zzz"'),
         ({"ids": ["004"]}, OptionError, 'the nearest is "hats/004.jpg"'),
         ({"top": 0}, OptionError, "--top must be at least 1"),

@@ -16,10 +16,11 @@ scheduler: ""
 image:
   repository: btc-dask
   tag: "" # The chart's appVersion.
+  digest: "" # Such as sha256:...
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# Of each pod. The limits decide how many worker processes it runs, and their memory.
+# Of each pod. The limits decide how many worker processes it runs, and their memory: at least 1Gi.
 resources:
   limits:
     cpu: 2
@@ -45,6 +46,16 @@ networkPolicy:
   # A Dask scheduler or worker runs the code of anyone who can reach it.
   enabled: true
 
+podSecurityContext: # Any user will do; set the ids to null where the platform assigns them.
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile:
+    type: RuntimeDefault
+
+priorityClassName: ""
 podAnnotations: {}
 podLabels: {}
 nodeSelector: {}

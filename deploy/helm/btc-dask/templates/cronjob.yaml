@@ -47,7 +47,7 @@ spec:
       template:
         metadata:
           labels:
-            {{- toYaml (merge (include "btc-dask.selector" . | fromYaml) .Values.podLabels) | nindent 12 }}
+            {{- toYaml (merge (include "btc-dask.selector" . | fromYaml) (.Values.podLabels | default dict)) | nindent 12 }}
           {{- with .Values.podAnnotations }}
           annotations:
             {{- toYaml . | nindent 12 }}
@@ -61,14 +61,8 @@ spec:
           automountServiceAccountToken: false
           enableServiceLinks: false # A Service named dask-... would otherwise set Dask's options.
           securityContext:
-            runAsNonRoot: true
-            runAsUser: 65532
-            runAsGroup: 65532
-            fsGroup: 65532
-            fsGroupChangePolicy: OnRootMismatch
-            seccompProfile:
-              type: RuntimeDefault
-          {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
+            {{- toYaml .Values.podSecurityContext | nindent 12 }}
+          {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
           {{- with get $.Values $key }}
           {{ $key }}:
             {{- toYaml . | nindent 12 }}
@@ -76,13 +70,15 @@ spec:
           {{- end }}
           containers:
             - name: btc-dask
-              image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toJson | trimAll "\"") | quote }}
+              {{- with .Values.image }}
+              image: {{ printf "%s:%s%s" .repository (.tag | default $.Chart.AppVersion) (.digest | empty | ternary "" (printf "@%s" .digest)) | quote }}
+              {{- end }}
               imagePullPolicy: {{ .Values.image.pullPolicy }}
               command: [btc-dask]
               args:
                 {{- if $ownCluster }}
                 - member
-                - --leader=$(JOB_NAME)-0.{{ $name }}:8786
+                - --leader=$(JOB_NAME)-0.{{ $name }}.{{ .Release.Namespace }}.svc:8786
                 - --pods={{ $workers }}
                 {{- else }}
                 - index
@@ -98,7 +94,7 @@ spec:
                 - index
                 {{- end }}
                 - --json
-                {{- range concat .Values.args (list "--" .Values.source .Values.index) }}
+                {{- range concat (.Values.args | default list) (list "--" .Values.source .Values.index) }}
                 - {{ include "btc-dask.literal" . }}
                 {{- end }}
               env:
@@ -123,6 +119,6 @@ spec:
                 capabilities:
                   drop: [ALL]
               volumeMounts:
-                {{- toYaml (prepend .Values.volumeMounts (dict "name" "tmp" "mountPath" "/tmp")) | nindent 16 }}
+                {{- toYaml (prepend (.Values.volumeMounts | default list) (dict "name" "tmp" "mountPath" "/tmp")) | nindent 16 }}
           volumes:
-            {{- toYaml (prepend .Values.volumes (dict "name" "tmp" "emptyDir" dict)) | nindent 12 }}
+            {{- toYaml (prepend (.Values.volumes | default list) (dict "name" "tmp" "emptyDir" dict)) | nindent 12 }}
