@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint bench minio kubernetes image pins
+.PHONY: demo test lint bench minio kubernetes image ship pins
 
 demo: .venv/.base  ## Index a drawn shop and search it, or your own photos: make demo PHOTOS=folder
 	$(BIN)/python examples/demo.py $${PHOTOS:+"$$PHOTOS"}
@@ -16,8 +16,8 @@ lint: .venv/.test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.bench minio  ## About an hour on two cores. One of them: make bench ONLY=search
-	for name in $(or $(ONLY),indexing originals search recipes duplicates papers tuning storage reindexing limits); do \
+bench: .venv/.bench minio  ## About two hours on two cores. One of them: make bench ONLY=search
+	for name in $(or $(ONLY),indexing originals search recipes duplicates papers tuning storage reindexing limits million); do \
 		$(BIN)/python -m benchmarks.$$name $(ARGS) || exit 1; \
 	done
 
@@ -32,6 +32,9 @@ kubernetes: .tools/kubernetes  ## Without it, or without root, the tests of the 
 
 image: .venv/.base  ## Build the container image with buildah, and index a folder with it. Needs root.
 	deploy/check-image.sh
+
+ship:  ## Install from a wheel and from git, on the oldest and newest of everything. Needs uv.
+	.ci/ship
 
 pins:  ## Pin the newest versions. Needs uv.
 	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --upgrade \

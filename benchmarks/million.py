@@ -1,25 +1,38 @@
 """Every command on 100,000 and on 1,000,000 images, with workers limited to 1 GB: time and peak memory."""
 
+import argparse
 import json
+import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import psutil
+import pyarrow as pa
 from distributed import Client, LocalCluster
 
+import btc_dask
 from benchmarks import shop
-from benchmarks.harness import CORES, parser, report
+from benchmarks.bucket import bucket, upload
+from benchmarks.harness import CORES, fresh, parser, report
+from benchmarks.synthetic import publish_rows
+from tests.samples import tar_of
+
+_QUERY = "catalog/images/1636.jpg"
 
 
 @contextmanager
-def limited_cluster() -> Iterator[Client]:
+def limited_cluster(workers: int = CORES) -> Iterator[Client]:
     quiet = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 40}
     with (
-        LocalCluster(n_workers=CORES, threads_per_worker=1, memory_limit="1GB", **quiet) as cluster,
+        LocalCluster(n_workers=workers, threads_per_worker=1, memory_limit="1GB", **quiet) as cluster,
         Client(cluster) as client,
     ):
         yield client
@@ -58,9 +71,10 @@ def measured(client: Client, *arguments: object) -> dict:
     if process.returncode or "large graph" in errors:
         sys.exit(errors)
     result = json.loads(out)
+    result = result if isinstance(result, dict) else {}
     facts = {
         name: round(result[name], 3)
-        for name in ("recall", "groups")
+        for name in ("decoded", "recall", "groups")
         if name in result and arguments[0] != "evaluate"
     }
     return {"s": round(seconds, 1), "worker MB": max(map(peak_mb, workers)), "client MB": peak, **facts}
@@ -85,19 +99,87 @@ def reading_commands(index: object, work: Path, photo: Path) -> dict[str, list]:
     }
 
 
+Source = tuple[str, str, Callable[[], None]]  # With its index, and what changes 1% of it.
+
+
+@contextmanager
+def tars_on_minio(shards: list[Path], work: Path) -> Iterator[Source]:
+    def change() -> None:
+        for shard, photos in shop.retouched(shards):
+            fs.pipe_file(f"shop/photos/{shard.name}", tar_of(shop.members(shard) | photos))
+
+    with bucket(work) as fs:
+        upload(shards[0].parent, shards, "photos")
+        yield "s3://shop/photos", "s3://shop/index", change
+
+
+@contextmanager
+def table_of_files(shards: list[Path], work: Path) -> Iterator[Source]:
+    def change() -> None:
+        for shard, photos in shop.retouched(shards):
+            for name, data in photos.items():
+                (folder / shard.stem / name).write_bytes(data)
+
+    folder = fresh(work / "loose")
+    with ProcessPoolExecutor(CORES) as pool:
+        pd.concat(pool.map(partial(shop.unpack, folder=folder), shards)).to_csv(
+            folder / "items.csv", index=False
+        )
+    yield str(folder / "items.csv"), str(fresh(work / "index")), change
+
+
+def every_command(kind: str, size: int, options: argparse.Namespace) -> Iterator[dict]:
+    shards = sorted(shop.shards(options.data, options.work, size).iterdir())
+    making = {"tars": tars_on_minio, "table": table_of_files}[kind]
+    with making(shards, options.work) as (source, index, change), limited_cluster() as client:
+        yield {"command": "index", **measured(client, "index", source, index)}
+        change()
+        yield {"command": "index, 1% changed", **measured(client, "index", source, index)}
+        for name, call in reading_commands(index, options.work, options.data / _QUERY).items():
+            yield {"command": name, **measured(client, *call)}
+
+
+def ten_million(options: argparse.Namespace) -> Iterator[dict]:
+    """The 100,000 rows over and over, each time with other noise."""
+    path = shutil.copytree(shop.index(options.data, options.work, 100_000), fresh(options.work / "index"))
+    real = np.rint(255 * btc_dask.open_index(path).features[:32_000].compute()).astype(np.uint8)
+    random, count = np.random.default_rng(0), 10_000_000
+
+    def chunk(span: range) -> tuple[np.ndarray, pa.Table]:
+        rows = real[: len(span)] ^ random.integers(0, 4, real.shape[1], np.uint8)
+        return rows, pa.table(
+            {"id": [f"{row:09d}" for row in span], "price": random.uniform(5, 200, len(span))}
+        )
+
+    publish_rows(
+        path,
+        (chunk(range(count)[at : at + len(real)]) for at in range(0, count, len(real))),
+        count,
+        len(real),
+    )
+    with limited_cluster() as client:
+        for name, call in list(reading_commands(path, options.work, options.data / _QUERY).items())[:2]:
+            yield {"command": name, "images": count, **measured(client, *call)}
+
+
+def scaling(options: argparse.Namespace) -> Iterator[dict]:
+    source = shop.shards(options.data, options.work, 100_000)
+    for workers in (count for count in (1, 2, 4, 8, 16) if count <= CORES):
+        with limited_cluster(workers) as client:
+            yield {"workers": workers, **measured(client, "index", source, fresh(options.work / "index"))}
+
+
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--sizes", type=int, nargs="+", default=[100_000, 1_000_000])
-    arguments.add_argument("--only", nargs="+")
-    options, rows = arguments.parse_args(), []
-    data, work, photo = options.data, options.work, options.data / "catalog/images/1636.jpg"
-    for size in options.sizes:
-        with limited_cluster() as client:
-            for name, call in reading_commands(shop.index(data, work, size), work, photo).items():
-                if not options.only or call[0] in options.only:
-                    rows.append({"command": name, "images": size, **measured(client, *call)})
-                    print(rows[-1], flush=True)
-    report("Whole commands", rows)
+    arguments.add_argument("--cases", nargs="+", default=["tars", "table", "scaling", "ten-million"])
+    options = arguments.parse_args()
+    for case in options.cases:
+        if others := {"scaling": scaling, "ten-million": ten_million}.get(case):
+            report(case, list(others(options)))
+            continue
+        for size in options.sizes:
+            report(f"{size:,} images, {case}", list(every_command(case, size, options)))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ In each hundred, one is a darker copy of the one before it, and one is the same 
 import io
 import json
 import tarfile
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
 from pathlib import Path
@@ -40,10 +41,9 @@ def _varied(random: np.random.Generator, ink: np.ndarray, other: np.ndarray) -> 
     return 255 - cv2.transform(bent, np.eye(3)[random.permutation(3)] * random.uniform(0.6, 1.25, 3))
 
 
-def write_shard(path: Path, number: int, data: Path, edition: int = 0) -> None:
-    """Another `edition` has other pictures under the same names."""
+def write_shard(path: Path, number: int, data: Path) -> None:
     cv2.setNumThreads(1)
-    (inks, types), random = _originals(data), np.random.default_rng([number, edition])
+    (inks, types), random = _originals(data), np.random.default_rng([number, 0])
     picture = inks[0]
     with tarfile.open(path.with_suffix(".tmp"), "w", format=tarfile.USTAR_FORMAT) as archive:
         for key in range(number * SHARD_IMAGES, (number + 1) * SHARD_IMAGES):
@@ -85,3 +85,28 @@ def index(data: Path, work: Path, images: int) -> Path:
     if not (path / "versions").exists():
         command("index", shards(data, work, images), path)
     return path
+
+
+def members(shard: Path) -> dict[str, bytes]:
+    with tarfile.open(shard) as archive:
+        return {member.name: archive.extractfile(member).read() for member in archive}
+
+
+def retouched(shards: list[Path]) -> Iterator[tuple[Path, dict[str, bytes]]]:
+    """1% of the images, with other bytes: a fifth of every twentieth shard."""
+    for shard in shards[::20]:
+        photos = {name: data for name, data in members(shard).items() if name.endswith(("2.jpg", "7.jpg"))}
+        yield (
+            shard,
+            {name: simplejpeg.encode_jpeg(simplejpeg.decode_jpeg(data), 70) for name, data in photos.items()},
+        )
+
+
+def unpack(shard: Path, folder: Path) -> pd.DataFrame:
+    """As loose files, and their rows of a table."""
+    files, rows = members(shard), []
+    (folder / shard.stem).mkdir(parents=True)
+    for key in sorted({name.partition(".")[0] for name in files}):
+        (folder / shard.stem / f"{key}.jpg").write_bytes(files[f"{key}.jpg"])
+        rows.append({"id": key, "path": f"{shard.stem}/{key}.jpg", **json.loads(files[f"{key}.json"])})
+    return pd.DataFrame(rows)
