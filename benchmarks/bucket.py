@@ -22,7 +22,7 @@ def bucket(work: Path) -> Iterator[s3fs.S3FileSystem]:
         sys.exit("this benchmark needs MinIO, which `make test` installs where there is micromamba")
     with servers.minio(fresh(work / "minio")) as endpoint:
         os.environ.update(servers.CREDENTIALS, AWS_ENDPOINT_URL=endpoint)
-        fs = s3fs.S3FileSystem(use_listings_cache=False)
+        fs = s3fs.S3FileSystem(use_listings_cache=False, skip_instance_cache=True)
         fs.mkdir("shop")
         yield fs
     shutil.rmtree(work / "minio")

@@ -45,22 +45,21 @@ def rate(work: Callable[[Path], object], paths: list[Path]) -> float:
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--images", type=int, default=20_000)
-    options, rows = arguments.parse_args(), []
-    rivals = {"Pillow 1/8": decode_an_eighth, "OpenCV HSV": peers.hsv_histogram, "pHash": peers.phash}
-    for baseline in (False, True):
-        folder = repeated(options.data, options.work, options.images, baseline=baseline)
-        index, sample = options.work / "index", sorted(folder.iterdir())[:1400]
+    arguments.add_argument("--kinds", nargs="+", default=["progressive", "baseline"])
+    options = arguments.parse_args()
+    for kind in options.kinds:
+        folder = repeated(options.data, options.work, options.images, baseline=kind == "baseline")
+        index, paths, rows = options.work / "index", sorted(folder.iterdir()), []
+        rivals = {"Pillow 1/8": decode_an_eighth}
+        if kind == "progressive":  # On all the files they would take ten minutes.
+            rivals, paths = rivals | {"OpenCV HSV": peers.hsv_histogram, "pHash": peers.phash}, paths[:1400]
         command("index", folder, fresh(index), "--limit", 8)  # Compiles.
-        for flags in ([], ["--workers", CORES]):
+        for place, flags in (("threads", []), ("processes", ["--workers", CORES])):
             ours = options.images / command("index", folder, fresh(index), *flags).seconds
-            theirs = {name: rate(work, sample) for name, work in rivals.items()}
-            row = {
-                "JPEGs": "baseline" if baseline else "progressive",
-                "on": "processes" if flags else "threads",
-            }
+            theirs = {name: rate(work, paths) for name, work in rivals.items()}
             ratios = {name: f"{ours / one:.2f}x of {one:,.0f}" for name, one in theirs.items()}
-            rows.append({**row, "images/s": round(ours), **ratios})
-    report(f"{options.images:,} full-size shop photos", rows)
+            rows.append({"on": place, "images/s": round(ours), **ratios})
+        report(f"{options.images:,} full-size shop photos, {kind}", rows)
 
 
 if __name__ == "__main__":

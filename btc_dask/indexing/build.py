@@ -191,7 +191,7 @@ class _Job:
     def _extract(self, plan: Plan) -> tuple[Codebooks, str, Extracted]:
         choice, space, monitor = self.choice, self.space, self.monitor
         reader = Reader(self.source, execution.process_count())
-        sharded = cut_shards(plan, None if choice.codebooks else choice.recipe.seed, space, monitor)
+        sharded = cut_shards(plan, None if choice.codebooks else choice.recipe, space, monitor)
         if choice.codebooks:
             codebooks = read_codebooks(*choice.codebooks)
         else:

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from btc_dask import execution
+from btc_dask.features.recipe import Recipe
 from btc_dask.indexing.plan import PENDING, Plan, costs
 from btc_dask.indexing.workspace import Workspace
 from btc_dask.monitor import Monitor
@@ -20,7 +21,8 @@ from btc_dask.sampling import tickets, winners
 from btc_dask.sources.entries import Kind
 from btc_dask.store.pieces import KeyRange, Piece, concatenate, read_range, write_pieces
 
-TRAINING_IMAGES = 1000
+#: Each is decoded twice. One colour codebook needs fewer than the papers' three.
+TRAINING_IMAGES, PRODUCT_TRAINING_IMAGES = 1000, 300
 
 _SMALLEST, _LARGEST = 2**21, 2**25  # A shard's cost in bytes.
 _AT_LEAST = 16  # Shards, so that a small job is still shared evenly.
@@ -40,8 +42,9 @@ class Sharded:
     sample: pa.Table
 
 
-def cut_shards(plan: Plan, seed: int | None, space: Workspace, monitor: Monitor) -> Sharded:
-    """With a `seed`, also draw the training sample."""
+def cut_shards(plan: Plan, trained: Recipe | None, space: Workspace, monitor: Monitor) -> Sharded:
+    """If a recipe is to be `trained`, also draw its sample."""
+    seed = trained.seed if trained else None
     # A power of two, so that it seldom differs between a run and its resumption.
     fitting = 1 << max(plan.cost // _AT_LEAST, 1).bit_length() - 1
     target = int(dask.config.get("btc_dask.shard_bytes", min(max(fitting, _SMALLEST), _LARGEST)))
@@ -49,7 +52,8 @@ def cut_shards(plan: Plan, seed: int | None, space: Workspace, monitor: Monitor)
     calls = ({"span": span, "pieces": span.select(pending)} for span in space.ranges(pending))
     parts = execution.run_each(_cut_range, calls, "Sharding", monitor, target=target, seed=seed, space=space)
     sample = concatenate(part.sample for part in parts)
-    chosen = sample.take(winners(sample["_ticket"].to_numpy(), TRAINING_IMAGES))
+    count = PRODUCT_TRAINING_IMAGES if trained and trained.is_product else TRAINING_IMAGES
+    chosen = sample.take(winners(sample["_ticket"].to_numpy(), count))
     return Sharded([shard for part in parts for shard in part.shards], chosen)
 
 

@@ -120,6 +120,25 @@ def test_one_pod_alone_and_one_on_a_standing_cluster(install, bucket, new_host, 
     assert summary(guest.run(job, pod))["version"] == 2
     until(lambda: not pod.processes(), "all processes to exit", 20)
 
+    # A result goes to the caller's disk, which these workers cannot see.
+    pod.run("mount", "--types=tmpfs", "none", private := pod.folder / "private", "--mkdir")
+    pod.run(
+        sys.executable,
+        "-m",
+        "btc_dask",
+        "neighbors",
+        "s3://shop/index",
+        private / "n.csv",
+        "--top=2",
+        f"--scheduler={address}",
+        env=environment,
+    )
+    assert (pod.run("ls", "-A", private).stdout, pod.run("cat", private / "n.csv").stdout.count("\n")) == (
+        "n.csv\n",
+        37,
+    )
+    assert bucket("exists('shop/index/staging') and 1 / 0")
+
     # Its metadata comes first on the path, so this worker seems to have another version.
     older = Path(
         disk.put({"btc_dask-0.0.1.dist-info/METADATA": "Name: btc-dask\nVersion: 0.0.1\n"}, "older").path,

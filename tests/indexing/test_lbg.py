@@ -101,7 +101,7 @@ def test_an_index_is_the_same_on_any_number_of_workers_and_any_sharding(disk, cl
 
 
 def test_the_sample_is_drawn_across_the_whole_source_by_the_seed(disk, monkeypatch):
-    monkeypatch.setattr(shards, "TRAINING_IMAGES", 12)
+    monkeypatch.setattr(shards, "PRODUCT_TRAINING_IMAGES", 12)
     samples, train = [], training.train_codebooks
     monkeypatch.setattr(
         training, "train_codebooks", lambda sample, *rest: samples.append(sample) or train(sample, *rest)
