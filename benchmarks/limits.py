@@ -29,7 +29,7 @@ def main() -> None:
     rows, source, index = [], work / "source", work / "index"
     source.mkdir()
     (source / "photo.jpg").symlink_to(photo.resolve())
-    btc_dask.build_index(source, index)
+    btc_dask.build_index(source, index, recipe="edbtc")
     for path in sorted(work.glob("*.*")):
         (source / path.name).symlink_to(path)
         seconds = timed(lambda: btc_dask.build_index(source, index))

@@ -30,7 +30,7 @@ def nights(
     source: object, index: object, feed: Path, ids: list[str], change: Callable[[], None]
 ) -> dict[str, float]:
     write_feed(feed, ids, 10)
-    runs = {"full build": command("index", source, index, "--metadata", feed)}
+    runs = {"full build": command("index", source, index, "--metadata", feed, "--recipe=edbtc")}
     runs["no change"] = command("index", source, index)
     change()
     runs["1% changed"] = command("index", source, index)
@@ -50,7 +50,7 @@ def main() -> None:
     shutil.copytree(inputs.photos(options.data, options.work, options.images), folder, copy_function=os.link)
     paths = sorted(folder.glob("*/*.jpg"))
     ids = [str(path.relative_to(folder)) for path in paths]
-    command("index", folder / "0000", fresh(options.work / "index"))  # Compiles.
+    command("index", folder / "0000", fresh(options.work / "index"), "--recipe=edbtc")  # Compiles.
     local = nights(folder, fresh(options.work / "index"), feed, ids, lambda: retouch(paths[::100]))
     rows = [
         {

@@ -49,15 +49,19 @@ def main() -> None:
     arguments.add_argument("--images", type=int, default=30_000)
     options = arguments.parse_args()
     folder = inputs.photos(options.data, options.work, options.images)
-    command("index", folder / "0000", fresh(options.work / "index"))  # Compiles.
+    command("index", folder / "0000", fresh(options.work / "index"), "--recipe=edbtc")  # Compiles.
     with bucket(options.work) as fs:
         upload(folder, sorted(folder.glob("*/*.jpg")), "loose")
         for part in sorted(folder.iterdir()):
             fs.pipe_file(f"shop/tars/{part.name}.tar", shard(part))
 
-        runs = {"local folder": command("index", folder, fresh(options.work / "index"))}
-        runs["tar shards on MinIO"] = command("index", "s3://shop/tars", "s3://shop/index-1")
-        runs["loose objects on MinIO"] = command("index", "s3://shop/loose", "s3://shop/index-2")
+        runs = {"local folder": command("index", folder, fresh(options.work / "index"), "--recipe=edbtc")}
+        runs["tar shards on MinIO"] = command(
+            "index", "s3://shop/tars", "s3://shop/index-1", "--recipe=edbtc"
+        )
+        runs["loose objects on MinIO"] = command(
+            "index", "s3://shop/loose", "s3://shop/index-2", "--recipe=edbtc"
+        )
 
         source = Source.at(Location.parse("s3://shop/loose/0000"), SourceOptions())
         entries = pa.concat_tables(batch.table for batch in Survey(source).batches())
@@ -69,7 +73,9 @@ def main() -> None:
         with Proxy(os.environ["AWS_ENDPOINT_URL"], delay=0.030) as proxy:
             os.environ["AWS_ENDPOINT_URL"] = proxy.endpoint
             psutil.cpu_percent()
-            runs["the same, 30 ms a request"] = command("index", "s3://shop/loose", "s3://shop/index-3")
+            runs["the same, 30 ms a request"] = command(
+                "index", "s3://shop/loose", "s3://shop/index-3", "--recipe=edbtc"
+            )
             busy = psutil.cpu_percent()
     rows = [
         {

@@ -6,7 +6,7 @@ from benchmarks.harness import command, fresh, parser, report
 def main() -> None:
     options = parser(__doc__).parse_args()
     corel = fresh(options.work / "index")
-    command("index", options.data / "corel1k", corel)
+    command("index", options.data / "corel1k", corel, "--recipe=edbtc")
     best = {
         name: min(command(name, corel, "--label", "folder").seconds for _ in range(3))
         for name in ("evaluate", "tune")
