@@ -28,11 +28,11 @@ def test_a_version_opens_with_plain_zarr_and_pandas(place, small_chunks, recipe,
 
 
 @pytest.mark.parametrize(
-    "target", ["features.zarr/c/1/0", "items.parquet/part-000001.parquet", "codebooks.zarr/color/c/0/0"]
+    "target", ["features.zarr/c/1/0", "items.parquet/part-000001.parquet", "codebooks.zarr/bhf/c/0/0"]
 )
 @pytest.mark.parametrize("harm", ["delete", "flip", "truncate", "swap"])
 def test_a_missing_or_damaged_object_is_named_and_never_read_as_zeros(place, small_chunks, target, harm):
-    place.put(shop()).build()
+    place.put(shop()).build(recipe="edbtc")  # It has codebooks to swap.
     (name,) = (one for one in place.files() if one.endswith(target))
     data = place.read(name)
     if harm == "delete":
