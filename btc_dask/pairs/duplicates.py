@@ -14,6 +14,7 @@ from btc_dask.pairs.survey import Scope, survey
 from btc_dask.retrieval import topl
 from btc_dask.retrieval.blocks import Layout, read_block
 from btc_dask.retrieval.topl import Integers
+from btc_dask.sources.entries import batches
 from btc_dask.store.snapshot import Chunk
 
 _CELLS_VISITED = 8  # A copy is much nearer than a cell is wide, and either of a pair can find the other.
@@ -28,10 +29,10 @@ def duplicates(scope: Scope, sameness: Sameness, monitor: Monitor) -> pa.Table:
     with scratch_for("", None, scope.chunks[0].root) as scratch:
         found = survey(scope, terms, True, monitor)
         shelves = shelve(scope, found, scratch, monitor)
-        batches = shelves.batches(min(max(found.queries // _FEWEST_BATCHES, _SMALLEST_BATCH), _LARGEST_BATCH))
+        work = shelves.batches(min(max(found.queries // _FEWEST_BATCHES, _SMALLEST_BATCH), _LARGEST_BATCH))
         shared = execution.constant(shelves)
-        tasks = [execution.task(_links, shared, batch=batch, sameness=sameness) for batch in batches]
-        links = execution.run(tasks, "Comparing", monitor, sizes=[one.stop - one.start for one in batches])
+        tasks = [execution.task(_links, shared, batch=batch, sameness=sameness) for batch in work]
+        links = execution.run(tasks, "Comparing", monitor, sizes=[one.stop - one.start for one in work])
     numbers, groups = _components(np.concatenate(links))
     return (
         _described(scope, numbers, groups, terms).sort_by("group") if len(numbers) else _SCHEMA.empty_table()
@@ -77,8 +78,7 @@ def _described(scope: Scope, numbers: Integers, groups: Integers, terms: Terms) 
     ]
     starts, firsts, tables = np.unique(groups, return_index=True)[1], None, []
     layout = Layout(scope.layout.parts, [], None)
-    for start in range(0, len(work), _CHUNKS_AT_ONCE):
-        wave = work[start : start + _CHUNKS_AT_ONCE]
+    for wave in batches(work, _CHUNKS_AT_ONCE):
         tasks = [
             execution.task(_members, chunk=chunk, layout=layout, numbers=numbers[at]) for chunk, at in wave
         ]

@@ -12,12 +12,13 @@ import pyarrow as pa
 from btc_dask import execution
 from btc_dask.features.distances import Metric
 from btc_dask.monitor import Monitor
-from btc_dask.pairs.nearest import choose_effort, nearest
+from btc_dask.pairs.nearest import Found, choose_effort, nearest
 from btc_dask.pairs.scratch import Scratch, dump, load, scratch_for
 from btc_dask.pairs.shelves import Batch, Shelves, rows_in, shelve
 from btc_dask.pairs.survey import Scope, cell_rows, survey
 from btc_dask.results import Result
 from btc_dask.retrieval.settings import NeighborOptions
+from btc_dask.sources.entries import batches
 from btc_dask.storage import Location
 from btc_dask.store import export
 
@@ -103,13 +104,12 @@ def _computed(
         )
         pairs = int(effort * found.sizes.mean() if effort else scope.rows)
         size = min(_PAIRS_IN_A_PART // pairs, _HITS_IN_A_PART // top, found.queries // _FEWEST_PARTS)
-        batches, finished = shelves.batches(max(size, _SMALLEST_PART)), set(scratch.folder.names())
-        left = {at: one for at, one in enumerate(batches) if scratch.file("part", at).name not in finished}
+        parts, finished = shelves.batches(max(size, _SMALLEST_PART)), set(scratch.folder.names())
+        left = {at: one for at, one in enumerate(parts) if scratch.file("part", at).name not in finished}
         if left:
             _announce(shelves, list(left.values()), effort, top, monitor)
-        numbers = list(left)
-        for start in range(0, len(numbers), _PARTS_AT_ONCE):
-            wave, shared = numbers[start : start + _PARTS_AT_ONCE], execution.constant(shelves)
+        for wave in batches(left, _PARTS_AT_ONCE):
+            shared = execution.constant(shelves)
             tasks = [
                 execution.task(_part, shared, batch=left[at], number=at, effort=effort, top=top)
                 for at in wave
@@ -117,7 +117,7 @@ def _computed(
             execution.run(
                 tasks, "Finding neighbours", monitor, sizes=[left[at].stop - left[at].start for at in wave]
             )
-        yield _Outcome(scratch, len(batches), found.queries, bool(effort), recall, len(batches) - len(left))
+        yield _Outcome(scratch, len(parts), found.queries, bool(effort), recall, len(parts) - len(left))
 
 
 def _announce(
@@ -139,23 +139,20 @@ def _announce(
     monitor.announce(estimate)
 
 
-def _seconds_each(shelves: Shelves, batch: Batch, effort: int | None, top: int) -> float:
-    def timed(count: int) -> float:
-        some = queries[:count]
-        found = nearest(
-            shelves, rows_in(some), some["owner"].to_numpy(), shelves.probes(some, effort), top, batch.shelf
-        )
-        return found.scanning_seconds / len(some)
+def _found(shelves: Shelves, queries: pa.Table, home: int, effort: int | None, top: int) -> Found:
+    probes = shelves.probes(queries, effort)
+    return nearest(shelves, rows_in(queries), queries["owner"].to_numpy(), probes, top, home)
 
-    queries = shelves.queries(batch)
-    timed(1)  # It may have to compile.
-    return timed(512 if effort else 32)
+
+def _seconds_each(shelves: Shelves, batch: Batch, effort: int | None, top: int) -> float:
+    some = shelves.queries(batch)[: 512 if effort else 32]
+    _found(shelves, some[:1], batch.shelf, effort, top)  # It may have to compile.
+    return _found(shelves, some, batch.shelf, effort, top).scanning_seconds / len(some)
 
 
 def _part(shelves: Shelves, batch: Batch, number: int, effort: int | None, top: int) -> None:
     queries = shelves.queries(batch)
-    probes = shelves.probes(queries, effort)
-    found = nearest(shelves, rows_in(queries), queries["owner"].to_numpy(), probes, top, batch.shelf)
+    found = _found(shelves, queries, batch.shelf, effort, top)
     columns = {
         "id": queries["id"].take(found.query),
         "rank": found.place + 1,

@@ -1,7 +1,7 @@
 """Who takes part in a job, and the cells for them, from one pass over the index."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import dask.config
@@ -18,6 +18,7 @@ from btc_dask.retrieval.blocks import Block, Layout, keys_of, read_block
 from btc_dask.retrieval.filters import Filter, columns_of
 from btc_dask.retrieval.matching import Flags, matches
 from btc_dask.retrieval.topl import Integers
+from btc_dask.sources.entries import batches
 from btc_dask.store.snapshot import Chunk
 
 _SAMPLES_IN_A_LEAF = 16
@@ -57,10 +58,7 @@ class Scope:
 
     def calls(self, chunks: int) -> list[dict[str, "Scope"]]:
         """A call for every so many chunks."""
-        groups = (self.chunks[at : at + chunks] for at in range(0, len(self.chunks), chunks))
-        return [
-            {"scope": Scope(group, self.layout, self.candidates, self.queries, self.same)} for group in groups
-        ]
+        return [{"scope": replace(self, chunks=group)} for group in batches(self.chunks, chunks)]
 
     def read(self) -> tuple[Block, Roles]:
         """An item with an empty `same` cell is in no category, and takes no part."""
