@@ -11,7 +11,7 @@ T = TypeVar("T", bound=np.generic)
 
 # `nogil`, not `parallel`: Dask supplies the threads, and Numba's own pool can abort the process
 # when several of them enter it. No `fastmath`: results must not depend on the CPU.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

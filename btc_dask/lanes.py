@@ -15,7 +15,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 16
 
@@ -197,14 +197,13 @@ def total(_: Any, values: Any) -> Any:
 
 
 @intrinsic
-def times_plus(_: Any, left: Any, right: Any, addend: Any) -> Any:
-    """`left * right + addend`, fused where the CPU can. All agree as long as the product is exact."""
+def as_bits(_: Any, mask: Any) -> Any:
+    """A mask as an integer, with the first lane in the lowest bit."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        product = builder.fmul(args[0], args[1], flags=["contract"])
-        return builder.fadd(product, args[2], flags=["contract"])
+        return builder.zext(builder.bitcast(args[0], ir.IntType(LANES)), ir.IntType(64))
 
-    return _FLOATS(left, right, addend), emit
+    return types.int64(mask), emit
 
 
 @intrinsic
@@ -243,23 +242,28 @@ def count_ones(_: Any, word: Any) -> Any:
 
 
 def _define(function: Callable[..., Any], instruction: Callable[..., Any], result: Any = None) -> None:
-    """Make `function` work on lanes. `instruction(builder, is_float, left, right)` emits it."""
+    """Make `function` work on lanes. `instruction(builder, is_float, left, right)` emits it.
 
-    @intrinsic
-    def apply(_: Any, left: Any, right: Any) -> Any:
-        lanes = left if isinstance(left, _Lanes) else right
+    Not with `overload`, which compiles a function for every pair of operand types.
+    """
 
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            pairs = zip(args, signature.args, strict=True)
-            operands = [_spread(context, builder, *pair, lanes) for pair in pairs]
-            return instruction(builder, lanes == _FLOATS, *operands)
+    @type_callable(function)
+    def infer(_: Any) -> Any:
+        def typer(left: Any, right: Any) -> Any:
+            kinds = {kind for kind in (left, right) if isinstance(kind, _Lanes)}
+            return result or kinds.pop() if len(kinds) == 1 else None
 
-        return (result or lanes)(left, right), emit
+        return typer
 
-    @overload(function)
-    def choose(left, right):  # type: ignore[no-untyped-def]
-        kinds = {kind for kind in (left, right) if isinstance(kind, _Lanes)}
-        return (lambda left, right: apply(left, right)) if len(kinds) == 1 else None
+    @lower_builtin(function, _Lanes, _Lanes)
+    @lower_builtin(function, _Lanes, types.Number)
+    @lower_builtin(function, types.Number, _Lanes)
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = next(kind for kind in signature.args if isinstance(kind, _Lanes))
+        operands = [
+            _spread(context, builder, *pair, lanes) for pair in zip(args, signature.args, strict=True)
+        ]
+        return instruction(builder, lanes == _FLOATS, *operands)
 
 
 def _arithmetic(on_integers: str, on_floats: str = "") -> Callable[..., Any]:

@@ -12,7 +12,7 @@ from btc_dask.errors import OptionError, choices_hint
 from btc_dask.features.companding import SCALE, scaled
 from btc_dask.features.recipe import DISTANCES
 from btc_dask.jit import borrowing, read_only
-from btc_dask.lanes import LANES, Vector, load, magnitude, repeat, squared_gaps, times_plus, to_float, total
+from btc_dask.lanes import LANES, Vector, load, magnitude, repeat, squared_gaps, to_float, total
 
 #: The papers leave it open. At 0.001, a bin with a block or two in it cannot outvote a full one.
 EPSILON = 0.001
@@ -110,9 +110,8 @@ def _gap_and_base(
     rows: Rows, row_at: int, addends: NDArray[np.float32], query_at: int, companded: bool
 ) -> tuple[Vector, Vector]:
     level = to_float(load(rows, row_at))
-    factor = level if companded else repeat(np.float32(255))
-    gap = magnitude(times_plus(level, factor, load(addends, query_at)))
-    return gap, times_plus(level, factor, load(addends, query_at + rows.shape[1]))
+    value = level * (level if companded else repeat(np.float32(255)))
+    return magnitude(value + load(addends, query_at)), value + load(addends, query_at + rows.shape[1])
 
 
 @borrowing

@@ -21,7 +21,8 @@ def assemble(
 ) -> tuple[Matrix, Table]:
     """The features and the items. If only metadata changed, the features are the `old` ones."""
     total = sum(piece.rows for piece in settled.rows)
-    matrix = Matrix(f"{space.snapshot}/features.zarr", total, bins, min(total, space.chunk_rows))
+    chunks = -(-total // space.chunk_rows)  # All of one size, so that the tasks on them end together.
+    matrix = Matrix(f"{space.snapshot}/features.zarr", total, bins, -(-total // chunks))
     if old and settled.same_features:
         matrix = old
     starts = numbered(settled.rows)

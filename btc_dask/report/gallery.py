@@ -126,8 +126,10 @@ def _cards(
 
 def _shares(query: Rows, row: Rows, metric: Metric) -> dict[str, float]:
     terms = metric.terms()
-    sums = part_sums(read_only(row[None]), np.zeros(1, np.int32), as_queries(query[None], terms), 0, terms)
-    weighted, parts = sums[0] * terms.weights, [part for part in metric.parts if metric.weights[part]]
+    sums = part_sums(
+        read_only(row[None]), read_only(np.zeros(1, np.int32)), as_queries(query[None], terms), terms
+    )
+    weighted, parts = sums[0, 0] * terms.weights, [part for part in metric.parts if metric.weights[part]]
     return dict(zip(parts, (weighted / (weighted.sum() or 1)).tolist(), strict=True))
 
 

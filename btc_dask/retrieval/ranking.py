@@ -1,5 +1,6 @@
 """Top-L search on Dask: scan each block for every query, and merge the blocks' hits in a tree."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -63,8 +64,10 @@ def check_size(queries: int, top: int, has_products: bool) -> None:
 
 
 def query_batches(queries: int, blocks: int) -> list[slice]:
-    """One batch, so that each block is read once, unless there are too few blocks for the threads."""
-    batches = 1 if queries < 32 else min(-(-execution.thread_count() // blocks), queries // 16)
+    """One batch, so that each block is scanned once, unless the blocks are few and would leave threads idle."""
+    threads = execution.thread_count()
+    even = threads // math.gcd(threads, blocks) if blocks < 4 * threads else 1
+    batches = max(min(even, queries // 16), 1)
     size = -(-queries // batches)
     return [slice(start, start + size) for start in range(0, queries, size)]
 

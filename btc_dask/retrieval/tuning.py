@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from btc_dask import execution
 from btc_dask.errors import NotPublishedError, OptionError
 from btc_dask.features.distances import Metric, Terms, as_queries
+from btc_dask.jit import read_only
 from btc_dask.results import Result
 from btc_dask.retrieval import contenders
 from btc_dask.retrieval.blocks import Block
@@ -24,6 +25,8 @@ from btc_dask.retrieval.swarm import Floats, maximise
 from btc_dask.storage import Location
 from btc_dask.store import versions
 from btc_dask.store.record import Record
+
+_PAIRS_AT_ONCE = 2**19  # Several queries share one pass over a block's rows.
 
 
 @dataclass(frozen=True)
@@ -190,12 +193,12 @@ def _block_contenders(
     names, classes = np.unique(sample.labels, return_inverse=True)
     labels = block.items["label"].take(block.members)
     member_classes = pc.index_in(labels, pa.array(names)).fill_null(-1).to_numpy()
-    rows, numbers, owners, has_products = block.candidates.read_only()
-    numbers, owners, queries = numbers[block.members], owners[block.members], as_queries(sample.rows, terms)
-    found = []
-    for query, left_out in enumerate(own):
-        others = owners != left_out
-        sums = contenders.part_sums(rows, block.members[others], queries, query, terms)
-        tags = 2 * numbers + (member_classes == classes[query])
-        found.append(contenders.narrowed(Field(sums, tags[others], owners[others]), top, has_products))
+    rows, _, owners, has_products = block.candidates.read_only()
+    members, owners, found = read_only(block.members), owners[block.members], []
+    step = max(_PAIRS_AT_ONCE // max(len(members), 1), 1)
+    for first in range(0, len(own), step):
+        queries = as_queries(sample.rows[first : first + step], terms)
+        for query, sums in enumerate(contenders.part_sums(rows, members, queries, terms), first):
+            field = Field(sums, member_classes == classes[query], owners)
+            found.append(contenders.narrowed(field, top, has_products, int(own[query])))
     return contenders.collect(found, has_products)

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from btc_dask.features.distances import Metric, aligned, as_queries
 from btc_dask.features.recipe import DISTANCES
+from btc_dask.jit import read_only
 from btc_dask.retrieval import contenders, topl
 from tests import oracles
 
@@ -54,27 +55,42 @@ def test_top_l_equals_a_full_sort_for_any_chunking(problem, top):
 
 
 @settings(max_examples=60)
-@given(problems(), st.integers(1, 12))
-def test_contenders_hold_the_top_l_of_any_weights(problem, top):
+@given(problems(), st.integers(1, 40), st.sampled_from([1, 3, 50]))
+def test_contenders_score_any_weights_as_a_full_ranking_does(problem, top, photos_of_a_product):
     rows, metric, chunks = problem
     even, prepared = (
         metric.changed(weights=dict.fromkeys(metric.parts, 1)).terms(),
         aligned(rows, metric.parts),
     )
-    queries, relevant = as_queries(prepared[:5], even), np.arange(len(rows)) % 3 == 0
+    random, has_products = np.random.default_rng(top), photos_of_a_product > 1
+    queries, relevant = as_queries(prepared[:5], even), random.random(len(rows)) < 0.4
+    owners = random.permutation(len(rows)) // photos_of_a_product
 
     def of_chunk(members):
-        sums = (
-            contenders.part_sums(prepared, members, queries, query, even)
-            for query in range(len(queries.levels))
-        )
-        tags, owners = 2 * members.astype(int) + relevant[members], members.astype(int)
-        fields = [contenders.narrowed(contenders.Field(one, tags, owners), top, False) for one in sums]
-        return contenders.collect(fields, False)
+        fields = [
+            contenders.narrowed(
+                contenders.Field(sums, relevant[members], owners[members]), top, has_products, int(own)
+            )
+            for sums, own in zip(
+                contenders.part_sums(prepared, read_only(members), queries, even), owners, strict=False
+            )
+        ]
+        return contenders.collect(fields, has_products)
+
+    def expected(particle):
+        weighted = metric.changed(weights=dict(zip(metric.parts, particle, strict=True)))
+        found = 0
+        for own, hits in zip(owners, top_hits(rows, weighted, [(0, len(rows))], len(rows)), strict=False):
+            best_of_each = {}
+            for row in topl.rows_of(hits):
+                best_of_each.setdefault(owners[row], row)
+            del best_of_each[own]
+            found += sum(relevant[row] for row in list(best_of_each.values())[:top])
+        return found
 
     found = contenders.merge(*(of_chunk(np.arange(a, b, dtype=np.int32)) for a, b in chunks), top=top)
-    expected = topl.rows_of(top_hits(rows, metric, chunks, top))
-    for (_, tags, _), wanted in zip(contenders.by_query(found), expected, strict=True):
-        assert set(wanted) <= set(tags // 2)
-    weights = np.array([list(metric.weights.values())], np.float32) * even.weights
-    assert contenders.relevant_ranked(found, weights, even.kind, top).tolist() == [relevant[expected].sum()]
+    swarm = np.array(
+        [list(metric.weights.values()), *random.uniform(0.1, 3, (4, len(metric.parts)))], np.float32
+    )
+    scores = contenders.relevant_ranked(found, swarm * even.weights, even.kind, top)
+    assert scores.tolist() == list(map(expected, swarm))
