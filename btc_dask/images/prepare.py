@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import simplejpeg
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageFile
+from PIL import ExifTags, Image
 
 from btc_dask.codec.tiles import Pixels
 from btc_dask.errors import ImageError
 from btc_dask.images import color
-from btc_dask.images.formats import open_image
+from btc_dask.images.formats import format_of, open_image
+from btc_dask.images.markers import Frame, plain_frame
 from btc_dask.images.progressive import eighth_scale
 from btc_dask.images.resize import shrink, working_size
 from btc_dask.limits import MAX_JPEG_PIXELS, check_dimensions, check_file_size
@@ -49,10 +50,9 @@ def prepare(image: ImageData, max_side: int, *, for_framing: bool = False) -> Pi
             image = _from_array(image)
         if isinstance(image, bytes):
             check_file_size(len(image))
-            header = open_image(image)
-            if header.format == "JPEG":
-                return _prepare_jpeg(image, header, max_side, for_framing)
-            image = header
+            if format_of(image) == "Jpeg":
+                return _prepare_jpeg(image, max_side, for_framing)
+            image = open_image(image)
         check_dimensions(*image.size)
         image.load()  # First, since loading a TIFF turns it upright and clears its orientation.
         return _finish(image, image, image.size, max_side, for_framing)
@@ -73,25 +73,36 @@ def _from_array(array: NDArray[Any]) -> Image.Image:
     return Image.fromarray(array)
 
 
-def _prepare_jpeg(data: bytes, header: ImageFile.ImageFile, max_side: int, dc_only: bool) -> Picture:
-    size = header.size
+def _prepare_jpeg(data: bytes, max_side: int, dc_only: bool) -> Picture:
+    header = None
+    if not (frame := plain_frame(data)):
+        header = open_image(data)
+        frame = Frame(header.size, "progressive" in header.info)
+    (width, height), size = frame.size, frame.size
     check_dimensions(*size, limit=MAX_JPEG_PIXELS)
     target = working_size(size, max_side)
-    if target != size:
-        header.draft(None, target)  # libjpeg can decode at 1/2, 1/4 or 1/8 for less.
-    check_dimensions(*header.size)
-    is_eighth = header.size == (-(-size[0] // 8), -(-size[1] // 8)) != size
-    pixels = eighth_scale(data) if dc_only and is_eighth and "progressive" in header.info else None
+    scale = min(width // target[0], height // target[1], 8)
+    scale = 1 << scale.bit_length() - 1  # libjpeg can decode at 1/2, 1/4 or 1/8 for less.
+    reduced = -(-width // scale), -(-height // scale)
+    check_dimensions(*reduced)
+    pixels = eighth_scale(data) if dc_only and scale == 8 and frame.is_progressive else None
     if pixels is None:
-        pixels = _decode_strictly(data, header.size)
+        pixels = _decode_strictly(data, reduced)
+    if pixels is not None and _reduction(reduced, target) == (1, 1) and (not header or _is_as_seen(header)):
+        return Picture(shrink(pixels, target), size)
+    header = header or open_image(data)
     if pixels is None or header.mode == "CMYK":
+        header.draft(None, target)
         header.load()
         return _finish(header, header, size, max_side)
-    profile = color.transform_for(header.info.get("icc_profile"), header.mode)
-    if _turn(header) is None and profile is None and _reduction(header.size, target) == (1, 1):
-        return Picture(shrink(pixels, target), size)
-    decoded = Image.frombytes("RGB", header.size, pixels.tobytes(), "raw", "RGBX")
+    decoded = Image.frombytes("RGB", reduced, pixels.tobytes(), "raw", "RGBX")
     return _finish(decoded.convert("L") if header.mode == "L" else decoded, header, size, max_side)
+
+
+def _is_as_seen(header: Image.Image) -> bool:
+    """Whether the decoded pixels are upright sRGB already."""
+    profile = color.transform_for(header.info.get("icc_profile"), header.mode)
+    return header.mode != "CMYK" and profile is None and _turn(header) is None
 
 
 def _decode_strictly(data: bytes, size: tuple[int, int]) -> Pixels | None:

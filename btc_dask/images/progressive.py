@@ -1,64 +1,31 @@
 """A progressive JPEG at 1/8 scale, from its DC scans alone. They are about a sixth of the file.
 
-This walks the markers (ITU-T T.81, annexes B and G). Anything unexpected gives None, and so the
-ordinary decode.
+This follows the progression (ITU-T T.81, annex G). Anything unexpected gives None, and so the ordinary decode.
 """
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 
 from btc_dask.codec.tiles import Pixels
-from btc_dask.images import dc_terms
+from btc_dask.images import dc_terms, markers
+from btc_dask.images.markers import require
 
-_FRAME, _HUFFMAN, _END, _SCAN, _QUANTISERS, _RESTARTS, _COMMENT = 0xC2, 0xC4, 0xD9, 0xDA, 0xDB, 0xDD, 0xFE
-_ADOBE, _APPLICATIONS = 0xEE, range(0xE0, 0xF0)
-#: Within a scan's data, 0xFF is followed by a stuffed zero or a restart number.
-_NEXT_MARKER, _RESTART = re.compile(rb"\xff[^\x00\xd0-\xd7]"), re.compile(rb"\xff([\xd0-\xd7])")
+_RESTART = re.compile(rb"\xff([\xd0-\xd7])")
 _UNSENT = 14  # One more than the most low bits that a scan may hold back.
-_MOST_SEGMENTS = 4096
-
-
-class _NotUnderstoodError(Exception):
-    pass
-
-
-def _require(condition: object) -> None:
-    if not condition:
-        raise _NotUnderstoodError
 
 
 def eighth_scale(data: bytes) -> Pixels | None:
     """The mean of each 8x8 block, if `data` is a whole progressive JPEG in grey or YCbCr."""
     decoder = _Decoder()
     try:
-        for marker, body, coded in _segments(data):
+        for marker, body, coded in markers.segments(data):
             decoder.take(marker, body, coded)
         return decoder.pixels()
-    except _NotUnderstoodError:
+    except markers.NotUnderstoodError:
         return None
-
-
-def _segments(data: bytes) -> Iterator[tuple[int, bytes, memoryview]]:
-    """Each one's marker and body, and a scan's coded data, up to the end marker."""
-    _require(data[:2] == b"\xff\xd8")
-    start = 2
-    for _ in range(_MOST_SEGMENTS):
-        _require(start + 2 <= len(data) and data[start] == 0xFF)
-        if (marker := data[start + 1]) == _END:
-            return
-        end = body_end = start + 2 + int.from_bytes(data[start + 2 : start + 4])
-        _require(start + 4 <= end <= len(data))
-        if marker == _SCAN:
-            following = _NEXT_MARKER.search(data, end)
-            end = following.start() if following else 0
-            _require(end > body_end)
-        yield marker, data[start + 4 : body_end], memoryview(data)[body_end:end]
-        start = end
-    raise _NotUnderstoodError
 
 
 @dataclass
@@ -80,46 +47,46 @@ class _Decoder:
         self._interval = 0
 
     def take(self, marker: int, body: bytes, coded: memoryview) -> None:
-        if marker == _FRAME:
+        if marker == markers.PROGRESSIVE:
             self._start_frame(body)
-        elif marker == _SCAN:
+        elif marker == markers.SCAN:
             self._scan(body, coded)
-        elif marker == _QUANTISERS:
+        elif marker == markers.QUANTISERS:
             while body:
                 width = 1 + (body[0] >> 4)
-                _require(width <= 2 and body[0] & 15 < 4 and len(body) > 64 * width)
+                require(width <= 2 and body[0] & 15 < 4 and len(body) > 64 * width)
                 self._steps[body[0] & 15], body = int.from_bytes(body[1 : 1 + width]), body[1 + 64 * width :]
-        elif marker == _HUFFMAN:
+        elif marker == markers.HUFFMAN:
             while body:
                 end = 17 + sum(body[1:17])
-                _require(not body[0] & 0xEC and end <= min(len(body), 17 + 256))
+                require(not body[0] & 0xEC and end <= min(len(body), 17 + 256))
                 self._codes[body[0]], body = body[1:end], body[end:]
-        elif marker == _RESTARTS:
-            _require(len(body) == 2)
+        elif marker == markers.RESTARTS:
+            require(len(body) == 2)
             self._interval = int.from_bytes(body)
-        elif marker == _ADOBE and body.startswith(b"Adobe"):
-            _require(body[11:12] == b"\1")  # YCbCr.
+        elif marker == markers.ADOBE and body.startswith(b"Adobe"):
+            require(body[11:12] == b"\1")  # YCbCr.
         else:
-            _require(marker in _APPLICATIONS or marker == _COMMENT)
+            require(marker in markers.APPLICATIONS or marker == markers.COMMENT)
 
     def pixels(self) -> Pixels:
         components = self._components.values()
         # A file that was cut short and given a new end marker lacks its last scans.
-        _require(components and not any(any(one.pending) for one in components))
+        require(components and not any(any(one.pending) for one in components))
         first, steps = self._first, np.array([one.step for one in components], np.int32)
         return dc_terms.to_pixels(self._planes, steps, first.down, first.across, *self._blocks(1, 1))
 
     def _start_frame(self, body: bytes) -> None:
-        _require(
+        require(
             not self._components and len(body) in (9, 15) and body[0] == 8 and len(body) == 6 + 3 * body[5]
         )
         self._size = int.from_bytes(body[1:3]), int.from_bytes(body[3:5])
         for plane, at in enumerate(range(6, len(body), 3)):
             name, sampling, quantiser = body[at : at + 3]
-            _require(sampling in ((0x11,) if plane else (0x11, 0x12, 0x21, 0x22)))
+            require(sampling in ((0x11,) if plane else (0x11, 0x12, 0x21, 0x22)))
             unsent = bytearray([_UNSENT]) * 64
             self._components[name] = _Component(plane, sampling >> 4, sampling & 15, quantiser, unsent)
-        _require(
+        require(
             all(self._size)
             and list(self._components) in ([1], [1, 2, 3])
             and len(self._components) == body[5]
@@ -132,24 +99,24 @@ class _Decoder:
         return -(-self._size[0] // (8 * down)), -(-self._size[1] // (8 * across))
 
     def _scan(self, header: bytes, coded: memoryview) -> None:
-        _require(len(header) >= 6 and len(header) == 4 + 2 * header[0])
+        require(len(header) >= 6 and len(header) == 4 + 2 * header[0])
         names, (first, last, bits) = header[1:-3:2], header[-3:]
-        _require(self._components.keys() >= set(names) and list(names) == sorted(set(names)))
+        require(self._components.keys() >= set(names) and list(names) == sorted(set(names)))
         components, tables = [self._components[name] for name in names], header[2:-3:2]
         # The scan must continue the progression: G.1.1.1.
         before, after = bits >> 4 or _UNSENT, bits & 15
-        _require(last == 0 if first == 0 else first <= last < 64 and len(names) == 1)
-        _require(after < _UNSENT if bits < 16 else after == before - 1 and before < _UNSENT)
+        require(last == 0 if first == 0 else first <= last < 64 and len(names) == 1)
+        require(after < _UNSENT if bits < 16 else after == before - 1 and before < _UNSENT)
         band, width = slice(first, last + 1), last + 1 - first
         for one in components:
-            _require(one.pending[band].count(before) == width and (not first or one.pending[0] != _UNSENT))
+            require(one.pending[band].count(before) == width and (not first or one.pending[0] != _UNSENT))
             one.pending[band], one.step = (
                 bytes([after]) * width,
                 one.step or self._steps.get(one.quantiser, 0),
             )
-            _require(one.step)
+            require(one.step)
         if first:
-            _require(16 + (tables[0] & 15) in self._codes)
+            require(16 + (tables[0] & 15) in self._codes)
         else:
             codes = [self._codes.get(table >> 4, b"") for table in tables] if before == _UNSENT else []
             self._decode(components, codes, after, coded)
@@ -164,12 +131,12 @@ class _Decoder:
         rows, columns = self._blocks(*unit)
         pieces, interval = _RESTART.split(coded), self._interval or rows * columns
         runs = [run.replace(b"\xff\0", b"\xff") for run in map(bytes, pieces[::2])]
-        _require(len(runs) == -(-rows * columns // interval) and all(codes))
-        _require(all(number[0] & 7 == at & 7 for at, number in enumerate(pieces[1::2])))
+        require(len(runs) == -(-rows * columns // interval) and all(codes))
+        require(all(number[0] & 7 == at & 7 for at, number in enumerate(pieces[1::2])))
         tables = np.frombuffer(b"".join(table.ljust(dc_terms.TABLE, b"\0") for table in codes), np.uint8)
         data, ends = np.frombuffer(b"".join(runs), np.uint8), np.cumsum(list(map(len, runs)))
         terms = np.empty((rows * columns, len(owners)), np.int16)
-        _require(dc_terms.decode(data, ends, interval, tables, owners, terms))
+        require(dc_terms.decode(data, ends, interval, tables, owners, terms))
         blocks = iter((terms << shift).T)
         for one, (down, across) in zip(components, shapes, strict=True):
             plane = self._planes[one.plane, : rows * down, : columns * across]

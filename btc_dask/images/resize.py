@@ -4,8 +4,6 @@ Pillow's `resize` would cost more than decoding a 512 px JPEG does. This one is 
 integers, here, so that no library upgrade can change an index's features.
 """
 
-from functools import lru_cache
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -30,23 +28,26 @@ def shrink(pixels: Pixels, size: tuple[int, int]) -> Pixels:
     (height, width), (new_width, new_height) = pixels.shape, size
     if (width, height) == size:
         return pixels
-    if width < LANES:
-        pixels = np.pad(pixels, ((0, 0), (0, LANES - width)))
-    shrunk = _shrink(read_only(pixels), *_coverage(height, new_height), *_coverage(width, new_width))
-    return shrunk[:new_height, :new_width]
+    padded = np.pad(pixels, ((0, 0), (0, LANES - width))) if width < LANES else pixels
+    return _shrink(read_only(padded), width, new_height, new_width)[:new_height, :new_width]
 
 
-@lru_cache(maxsize=256)
+@inlined
 def _coverage(old: int, new: int) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     """For each new pixel, its first old one, and the 256ths that it takes of four from there.
 
     Both are padded to whole vectors with repeats of the last pixel.
     """
-    pixel = np.minimum(np.arange(-(-new // LANES) * LANES), new - 1)
-    first = pixel * old // new
-    covered = np.clip((first + np.arange(5)[:, None]) * new - pixel * old, 0, old)
-    weights = np.diff((512 * covered + old) // (2 * old), axis=0)
-    return first.astype(np.int32), weights.astype(np.int32)
+    padded = -(-new // LANES) * LANES
+    firsts, weights = np.empty(padded, np.int32), np.empty((4, padded), np.int32)
+    for place in range(padded):
+        start = min(place, new - 1) * old
+        firsts[place], given = start // new, 0
+        for tap in range(4):
+            covered = min((firsts[place] + tap + 1) * new - start, old)
+            weights[tap, place] = (512 * covered + old) // (2 * old) - given
+            given += weights[tap, place]
+    return firsts, weights
 
 
 @inlined
@@ -61,14 +62,12 @@ def _rounded(sums: tuple[Vector, Vector]) -> Vector:
 
 
 @kernel
-def _shrink(
-    pixels: Pixels,
-    tops: NDArray[np.int32],
-    row_weights: NDArray[np.int32],
-    lefts: NDArray[np.int32],
-    column_weights: NDArray[np.int32],
-) -> Pixels:
+def _shrink(pixels: Pixels, old_width: int, new_height: int, new_width: int) -> Pixels:
     height, width = pixels.shape
+    (tops, row_weights), (lefts, column_weights) = (
+        _coverage(height, new_height),
+        _coverage(old_width, new_width),
+    )
     across = len(lefts)
     shrunk = np.empty((len(tops), across), np.uint32)
     row = np.zeros(width + 4, np.uint32)
