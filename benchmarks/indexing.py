@@ -1,12 +1,8 @@
 """The whole `index` command, beside Pillow doing nothing but decode the same files on the same cores."""
 
-from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
-
-from PIL import Image
-
 from benchmarks import inputs
-from benchmarks.harness import CORES, command, fresh, parser, report, timed
+from benchmarks.harness import CORES, command, fresh, parser, report
+from benchmarks.peers import decoding_seconds
 from btc_dask.codec.settings import BLOCK_SIZES, DIFFUSION_KERNELS, ENCODERS
 
 MAIN = ["--recipe edbtc", f"--recipe edbtc --workers {CORES}"]
@@ -18,18 +14,6 @@ EVERY = [
 ]
 
 
-def decode(path: Path) -> None:
-    with Image.open(path) as image:
-        image.load()
-
-
-def bare_decode_seconds(paths: list[Path]) -> float:
-    """Starting the processes and listing the files are not counted."""
-    with ProcessPoolExecutor(CORES) as pool:
-        list(pool.map(decode, paths[:100]))
-        return timed(lambda: list(pool.map(decode, map(str, paths), chunksize=500)))
-
-
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--images", type=int, default=100_000)
@@ -38,7 +22,7 @@ def main() -> None:
     options = arguments.parse_args()
     folder = inputs.photos(options.data, options.work, options.images)
     paths, rows = sorted(folder.glob("*/*.jpg")), []
-    bare = min(bare_decode_seconds(paths) for _ in range(2))
+    bare = min(decoding_seconds(paths) for _ in range(2))
     for case in options.case or (EVERY if options.every else MAIN):
         command(
             "index", folder / "0000", fresh(options.work / "index"), "--limit", 8, *case.split()

@@ -16,26 +16,20 @@ import numpy as np
 import pandas as pd
 import psutil
 import pyarrow as pa
-from distributed import Client, LocalCluster
+from distributed import Client
 
 import btc_dask
 from benchmarks import shop
 from benchmarks.bucket import bucket, upload
 from benchmarks.harness import CORES, fresh, parser, report
+from benchmarks.interfaces import cluster
 from benchmarks.synthetic import publish_rows
 from tests.samples import tar_of
 
 _QUERY = "catalog/images/1636.jpg"
 
 
-@contextmanager
-def limited_cluster(workers: int = CORES) -> Iterator[Client]:
-    quiet = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 40}
-    with (
-        LocalCluster(n_workers=workers, threads_per_worker=1, memory_limit="1GB", **quiet) as cluster,
-        Client(cluster) as client,
-    ):
-        yield client
+limited_cluster = partial(cluster, memory_limit="1GB")
 
 
 def peak_mb(pid: int) -> int:

@@ -1,14 +1,12 @@
 """The whole `index` command on full-size shop photos, beside hashes and bare decoding on the same cores."""
 
 import os
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from PIL import Image, JpegImagePlugin
 
 from benchmarks import peers
-from benchmarks.harness import CORES, command, fresh, parser, report, timed
+from benchmarks.harness import CORES, command, fresh, parser, report
 
 
 def repeated(data: Path, work: Path, count: int, *, baseline: bool) -> Path:
@@ -35,13 +33,6 @@ def decode_an_eighth(path: Path) -> None:
         image.load()
 
 
-def rate(work: Callable[[Path], object], paths: list[Path]) -> float:
-    """Images a second. Starting the processes and listing the files are not counted."""
-    with ProcessPoolExecutor(CORES) as pool:
-        list(pool.map(work, paths[:20]))
-        return len(paths) / timed(lambda: list(pool.map(work, paths, chunksize=35)))
-
-
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--images", type=int, default=20_000)
@@ -56,7 +47,7 @@ def main() -> None:
         command("index", folder, fresh(index), "--limit", 8)  # Compiles.
         for place, flags in (("threads", []), ("processes", ["--workers", CORES])):
             ours = options.images / command("index", folder, fresh(index), *flags).seconds
-            theirs = {name: rate(work, paths) for name, work in rivals.items()}
+            theirs = {name: len(paths) / peers.on_every_core(work, paths) for name, work in rivals.items()}
             ratios = {name: f"{ours / one:.2f}x of {one:,.0f}" for name, one in theirs.items()}
             rows.append({"on": place, "images/s": round(ours), **ratios})
         report(f"{options.images:,} full-size shop photos, {kind}", rows)

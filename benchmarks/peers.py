@@ -1,11 +1,37 @@
-"""Other ways to describe a photo, each called as its own docs suggest."""
+"""Bare decoding, and other ways to describe a photo, each called as its own docs suggest."""
 
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import cv2
 import imagehash
 import numpy as np
 from PIL import Image
+
+from benchmarks.harness import CORES, timed
+
+
+def on_every_core(work: Callable[[str], object], paths: Sequence[Path]) -> float:
+    """The seconds, in one process a core. Starting them and listing the files are not counted."""
+    names = list(map(str, paths))
+    with ProcessPoolExecutor(CORES) as pool:
+        list(pool.map(work, names[: 4 * CORES]))
+        return timed(lambda: list(pool.map(work, names, chunksize=len(names) // (20 * CORES) + 1)))
+
+
+def decode(path: str, side: int | None = None) -> None:
+    """With `side`, a JPEG is decoded at the smallest scale whose long side reaches that."""
+    with Image.open(path) as image:
+        if side:
+            image.draft(None, tuple(max(one * side // max(image.size), 1) for one in image.size))
+        image.load()
+
+
+def decoding_seconds(paths: Sequence[Path], side: int | None = None) -> float:
+    """The limit of indexing: Pillow doing nothing but decode."""
+    return on_every_core(partial(decode, side=side), paths)
 
 
 def phash(path: Path) -> np.ndarray:

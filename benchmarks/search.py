@@ -1,7 +1,5 @@
 """Warm searches through `Index.search`, beside FAISS's flat scans of the same matrix."""
 
-import subprocess
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,11 +9,11 @@ import numpy as np
 import btc_dask
 from benchmarks import inputs, shop
 from benchmarks.harness import CORES, command, fresh, median_ms, parser, report, timed
+from benchmarks.interfaces import LIBRARIES, import_libraries
 from btc_dask.cli.runtime import running
 
 TOP = 20
 FILTERS = ["type!=Booties", "type=Tshirts", "price<190", "type in Heels,Flats,Tops,Tshirts,Sandals"]
-LIBRARIES = "click, dask.array, fsspec, numba, numpy, pandas, PIL.Image, pyarrow.parquet, simplejpeg"
 
 
 def faiss_ms(index: faiss.Index, queries: list[np.ndarray]) -> float:
@@ -103,9 +101,7 @@ def many_queries(index: btc_dask.Index) -> None:
 def cold(data: Path, work: Path, photo: Path) -> None:
     command("index", data / "catalog/items.csv", path := fresh(work / "index"))
     cases = {
-        f"import {LIBRARIES}": lambda: subprocess.run(
-            [sys.executable, "-c", f"import {LIBRARIES}"], check=True
-        ),
+        f"import {LIBRARIES}": import_libraries,
         "search IMAGE": lambda: command("search", path, photo),
         "search --id": lambda: command("search", path, "--id", 1636),
     }

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 import pyarrow as pa
 
-from btc_dask.errors import OptionError
 from btc_dask.features.distances import Metric
 from btc_dask.features.extract import Extractor, extractor_for
 from btc_dask.features.recipe import Recipe
@@ -15,6 +14,7 @@ from btc_dask.features.sameness import Sameness
 from btc_dask.monitor import SILENT, Monitor
 from btc_dask.options import parse
 from btc_dask.report import gallery, plots
+from btc_dask.report.destinations import Destinations
 from btc_dask.report.gallery import Gallery
 from btc_dask.report.portraits import Portrait, portraits
 from btc_dask.retrieval import blocks, evaluation, labels, queries, search, tuning
@@ -99,6 +99,7 @@ class Index:
     ) -> None:
         self._root, self._record, self._monitor, self._held = root, record, monitor, held
         self._snapshot, self._chunks = record.snapshot, chunks_of(root, record)
+        self._destinations = Destinations(root, record.snapshot)
 
     def __len__(self) -> int:
         return self._snapshot.items.rows
@@ -177,7 +178,7 @@ class Index:
         (from 1), `id`, `distance` and the items' metadata; ties break by id. `out` names a file for
         them, and `html` one for a gallery.
         """
-        file, page = self._table_target(out, "results") if out else None, self._page_target(html)
+        file, page = self._destinations.table(out, "results") if out else None, self._destinations.page(html)
         hits, shown = self._search(images, ids, where, {"top": top, **options}, pictured=bool(page))
         return self._delivered(hits, file, page, shown)
 
@@ -217,7 +218,7 @@ class Index:
         from btc_dask.pairs.neighbors import write_neighbors
 
         settings = parse(NeighborOptions, {"top": top, **options})
-        scope, file = self._scope(where, for_, settings.same), self._table_target(out, "neighbors")
+        scope, file = self._scope(where, for_, settings.same), self._destinations.table(out, "neighbors")
         return write_neighbors(scope, self._metric(settings), settings, file, self._monitor)
 
     def duplicates(
@@ -230,7 +231,10 @@ class Index:
         from btc_dask.pairs.duplicates import duplicates
 
         sameness = Sameness.of(self.recipe, parse(DuplicateOptions, options).threshold)
-        file, page = self._table_target(out, "duplicates") if out else None, self._page_target(html)
+        file, page = (
+            self._destinations.table(out, "duplicates") if out else None,
+            self._destinations.page(html),
+        )
         groups = duplicates(self._scope(where, where), sameness, self._monitor)
         return self._delivered(
             groups, file, page, lambda: gallery.of_duplicates(groups, sameness.metric, self._portray)
@@ -252,7 +256,7 @@ class Index:
         `seed`, `distance` and `weights`.
         """
         settings = parse(LabelOptions, {"top": top, **options})
-        metric, target = self._metric(settings), self._plot_target(plot)
+        metric, target = self._metric(settings), self._destinations.plot(plot)
         result = evaluation.evaluate(
             self._trial(label, labels, settings), label, metric, settings, curves=bool(target)
         )
@@ -277,7 +281,7 @@ class Index:
         """
         settings = parse(TuneOptions, {"top": top, **options})
         self._metric(settings)
-        target = self._plot_target(plot)
+        target = self._destinations.plot(plot)
         if settings.apply:
             tuning.check_current(self._root, self._record)
         result = tuning.tune(
@@ -312,8 +316,11 @@ class Index:
         from btc_dask.pairs.survey import Scope
 
         columns = self._columns
-        filters = parse_filter(where, columns), parse_filter(for_, columns, "--for")
-        return Scope(self._chunks, self._layout([]), *filters, find_column(same, columns) if same else None)
+        candidates = parse_filter(where, columns)
+        asking = candidates if for_ is where else parse_filter(for_, columns, "--for")
+        return Scope(
+            self._chunks, self._layout([]), candidates, asking, find_column(same, columns) if same else None
+        )
 
     def _search(
         self, images: Any, ids: Any, where: Where, options: Mapping[str, Any], pictured: bool
@@ -337,25 +344,6 @@ class Index:
         if page:
             page.write(shown().html().encode())
         return collections.to_frame(table)
-
-    def _place(self, path: StrPath) -> Location:
-        """Where a result goes. It must not replace a part of the index, or what that is built from."""
-        place, snapshot = Location.parse(path, self._root.storage_options), self._snapshot
-        folders = tuple(f"{self._root}/{folder}/" for folder in ("versions", "snapshots", "staging"))
-        if f"{place}/".startswith(folders):
-            raise OptionError(f"{place} is among the index's own files; write results elsewhere")
-        if str(place) in (snapshot.source, snapshot.source_options.get("metadata")):
-            raise OptionError(f"{place} is the index's source or feed; write results elsewhere")
-        return place
-
-    def _table_target(self, out: StrPath, name: str) -> Location:
-        return export.target(self._place(f"{out}{name}.parquet" if str(out).endswith("/") else out), name)
-
-    def _page_target(self, html: StrPath | None) -> Location | None:
-        return gallery.page_target(self._place(html)) if html else None
-
-    def _plot_target(self, plot: StrPath | None) -> Location | None:
-        return self._place(plot).checked_for_writing(plots.FORMATS) if plot else None
 
     def _trial(self, label: str, table: LabelTable | None, options: LabelOptions) -> evaluation.Trial:
         column, given = find_labels(label, table, self._columns, self._root.storage_options)

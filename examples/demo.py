@@ -27,7 +27,6 @@ def main() -> None:
     photos, out = arguments.parse_args().photos, Path("demo-output")
     index, page = out / "index", out / "gallery.html"
     shutil.rmtree(index, ignore_errors=True)
-    print("The first run compiles the kernels, which takes some seconds.")
     run("index", photos or draw_shop(out / "shop"), index)
     if photos:
         ids = btc_dask.open_index(index).items["id"].compute().tolist()

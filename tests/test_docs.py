@@ -13,7 +13,7 @@ import pytest
 from click.testing import CliRunner
 
 import btc_dask
-from btc_dask.cli.main import cli as commands
+from btc_dask.cli.commands import cli as commands
 from tests.samples import photo, shop
 
 ROOT = Path(__file__).parents[1]

@@ -2,28 +2,51 @@
 
 import asyncio
 import contextlib
+import io
 import logging
 import socket
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import click
 import dask.config
 from distributed import Client, LocalCluster, Nanny
 from distributed.comm.addressing import unparse_host_port
 
 from btc_dask.cli.runtime import QUIET, WORKER_OPTIONS, Sizing
-from btc_dask.errors import BtcDaskError
+from btc_dask.errors import BtcDaskError, OptionError
 
-#: A worker's exit code when its leader failed or never came: EX_TEMPFAIL, which asks for a new pod.
-LEADER_LOST = 75
 _WAIT_FOR_ALL, _WAIT_FOR_ANY = 60, 600  # Seconds. A new node can take minutes to start and pull an image.
 _BESIDE_THE_WORKERS = 2**28  # Bytes for the process that watches them.
 
 
+class LeaderLost(click.ClickException):
+    exit_code = 75  # EX_TEMPFAIL, which asks for a new pod.
+
+    def __init__(self) -> None:
+        super().__init__("the scheduler went away before the command succeeded, or never came")
+
+
+def address_of(leader: str) -> tuple[str, int]:
+    host, _, port = leader.rpartition(":")
+    if not host or not port.isdecimal() or not 0 < int(port) < 2**16:
+        raise OptionError(f'--leader must be HOST:PORT, not "{leader}"')
+    return host, int(port)
+
+
+def lead(port: int, pods: int, command: Callable[[], object]) -> None:
+    printed = io.StringIO()  # Held back, so that the log ends with the result.
+    try:
+        with _scheduling(port, pods), contextlib.redirect_stdout(printed):
+            command()
+    finally:
+        click.echo(printed.getvalue(), nl=False)
+
+
 @contextlib.contextmanager
-def leading(port: int, pods: int) -> Iterator[None]:
+def _scheduling(port: int, pods: int) -> Iterator[None]:
     """A scheduler with workers. Those that come late join the job under way."""
     # "tcp://" is every interface, in both IPv4 and IPv6.
     scheduler = {"dashboard": False, "host": "tcp://", "port": port}
@@ -48,22 +71,23 @@ def _note_success(dask_worker: Nanny) -> None:
     dask_worker.job_succeeded = True  # type: ignore[attr-defined]
 
 
-def work(host: str, port: int, sizing: Sizing) -> bool:
-    """Serve the leader until it goes away. False unless it first said that the command succeeded."""
+def work(host: str, port: int, sizing: Sizing) -> None:
+    """Serve the leader until it goes away. It must first say that the command succeeded."""
     processes, memory = sizing.shared(_BESIDE_THE_WORKERS)
     deadline = time.monotonic() + _WAIT_FOR_ANY
     print(f"Waiting for the scheduler at {host}:{port}.", file=sys.stderr)
     while not (ours := _address_toward(host, port)):
         if time.monotonic() > deadline:
-            return False
+            raise LeaderLost
         time.sleep(1)
     logging.getLogger("distributed").setLevel(logging.WARNING)
     options = {"nthreads": 1, "memory_limit": memory, "host": ours, "death_timeout": 60, "dashboard": False}
     try:
-        return asyncio.run(_serve(f"tcp://{host}:{port}", processes, options))
+        if not asyncio.run(_serve(f"tcp://{host}:{port}", processes, options)):
+            raise LeaderLost
     except RuntimeError as error:
         if not _address_toward(host, port):
-            return False
+            raise LeaderLost from None
         raise BtcDaskError(f"the workers could not start: {error.__cause__ or error}") from None
 
 

@@ -44,20 +44,14 @@ def _finite(value: Any) -> Any:
 
 def print_table(rows: Iterable[Mapping[str, Any]], whole: Iterable[str] = ("id",)) -> None:
     """Long cells are cut short, but for those in the `whole` columns."""
-    from rich.cells import cell_len
+    from tabulate import tabulate
 
-    records = list(rows)
-    names = list(dict.fromkeys(name for record in records for name in record))
-    lines = [[plain(name) for name in names]]
-    lines += [[_cell(name, record.get(name), name in whole) for name in names] for record in records]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    numeric = [any(type(record.get(name)) in (int, float) for record in records) for name in names]
-    for line in lines if records else ():
-        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))
-        cells = (
-            gap + cell if right else cell + gap for cell, gap, right in zip(line, gaps, numeric, strict=True)
-        )
-        click.echo("  ".join(cells).rstrip())
+    if records := list(rows):
+        names = list(dict.fromkeys(name for record in records for name in record))
+        cells = [[_cell(name, record.get(name), name in whole) for name in names] for record in records]
+        numeric = (any(type(record.get(name)) in (int, float) for record in records) for name in names)
+        sides = ["right" if is_numeric else "left" for is_numeric in numeric]
+        click.echo(tabulate(cells, list(map(plain, names)), "plain", disable_numparse=True, colalign=sides))
 
 
 def _cell(name: str, value: Any, whole: bool) -> str:

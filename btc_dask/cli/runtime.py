@@ -1,10 +1,8 @@
-"""Where a command runs, and what it shows meanwhile."""
+"""Where a command runs."""
 
 import logging
 import os
-import sys
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -13,12 +11,12 @@ import dask.config
 from dask.system import CPU_COUNT
 from dask.utils import format_bytes
 
+from btc_dask.cli.progress import Progress, compiling_explained
 from btc_dask.errors import BtcDaskError, OptionError
 from btc_dask.monitor import Monitor
 
 _log = logging.getLogger(__name__)
 
-_LOG_EVERY = 10  # Seconds between progress lines where there is no terminal.
 _WAIT_FOR_WORKERS = 120
 # A cluster takes seconds to start. It repays that by sharing no interpreter lock among many cores,
 # and on long jobs by outliving an image that kills its worker.
@@ -50,16 +48,13 @@ class Sizing:
         return processes, free // processes
 
 
-class Runtime(Monitor):
+class Runtime(Progress):
     def __init__(self, stack: ExitStack, may_start_cluster: bool, memory: int | None) -> None:
         self._stack, self._may_start_cluster, self._memory = stack, may_start_cluster, memory
 
     def expect(self, cpu_seconds: float) -> None:
         if self._may_start_cluster and cpu_seconds > _SECONDS_THAT_REPAY_A_CLUSTER:
             self.start_cluster(CPU_COUNT)
-
-    def announce(self, estimate: str) -> None:
-        print(estimate, file=sys.stderr)
 
     def start_cluster(self, workers: int) -> None:
         from distributed import Client, LocalCluster
@@ -94,48 +89,6 @@ class Runtime(Monitor):
                 f"the scheduler at {address} has {found} after {_WAIT_FOR_WORKERS} s"
             ) from None
 
-    @contextmanager
-    def stage(self, name: str, total: int | None) -> Iterator[Callable[[int], None]]:
-        if not name:
-            yield lambda amount: None
-            return
-        with (_bar if sys.stderr.isatty() else _log_lines)(name, total if total != 1 else None) as advance:
-            yield advance
-
-
-@contextmanager
-def _bar(name: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    from rich import progress
-    from rich.console import Console
-
-    counts = (progress.MofNCompleteColumn(), progress.TimeRemainingColumn()) if total else ()
-    columns = (progress.TextColumn(name), progress.BarColumn(), progress.TimeElapsedColumn(), *counts)
-    with progress.Progress(
-        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
-    ) as bar:
-        task = bar.add_task(name, total=total)
-        yield lambda amount: bar.advance(task, amount)
-
-
-@contextmanager
-def _log_lines(name: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    """By the clock and not by progress, so that a job that is stuck says where."""
-    done, is_over = 0, threading.Event()
-
-    def advance(amount: int) -> None:
-        nonlocal done
-        done += amount
-
-    def log() -> None:
-        while not is_over.wait(_LOG_EVERY):
-            print(f"{name}: {done:,}" + (f" of {total:,}" if total else ""), file=sys.stderr)
-
-    threading.Thread(target=log, daemon=True).start()
-    try:
-        yield advance
-    finally:
-        is_over.set()
-
 
 @contextmanager
 def running(scheduler: str | None, workers: int | None, memory: int | None = None) -> Iterator[Monitor]:
@@ -143,7 +96,7 @@ def running(scheduler: str | None, workers: int | None, memory: int | None = Non
     address = (
         scheduler or os.environ.get("DASK_SCHEDULER_ADDRESS") or dask.config.get("scheduler-address", None)
     )
-    with ExitStack() as stack:
+    with ExitStack() as stack, compiling_explained():
         runtime = Runtime(stack, may_start_cluster=not address and workers is None, memory=memory)
         if address:
             runtime.connect(address, workers)

@@ -82,6 +82,11 @@ class Recipe:
         return not self.is_product
 
     @property
+    def training_images(self) -> int:
+        """Each is decoded twice. One colour codebook needs fewer than the papers' three."""
+        return 300 if self.is_product else 1000
+
+    @property
     def default_distance(self) -> str:
         return "l2" if self.is_product else "canberra"
 

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from btc_dask.codec.tiles import Pixels
 from btc_dask.images.background import gap
-from btc_dask.jit import kernel, read_only
+from btc_dask.jit import kernel
 
 _SMALLEST = 24  # Pixels on the short side, below which a picture is taken whole.
 _TOLERANCE, _BLENDED = 16, 2  # Levels.
@@ -13,12 +13,29 @@ _WHITE = 0xFFFFFF
 _WIDEST_FRAME = 0.12  # Of the long side.
 
 
+@kernel
 def without_borders(pixels: Pixels) -> Pixels:
-    if min(pixels.shape) < _SMALLEST:
-        return read_only(pixels)
-    pixels = read_only(pixels[1:-1, 1:-1])  # A keyline is often too faint to be told from the background.
-    top, bottom, left, right = _widths(pixels.reshape(-1), *pixels.shape)
-    return read_only(pixels[top : len(pixels) - bottom, left : pixels.shape[1] - right])
+    height, width = pixels.shape
+    keyline = np.int64(
+        min(height, width) >= _SMALLEST
+    )  # It is often too faint to be told from the background.
+    inner = _cropped(pixels, (keyline, keyline, keyline, keyline))
+    if not keyline:
+        return inner
+    top, bottom, left, right = _widths(inner.reshape(-1), *inner.shape)
+    return (
+        _cropped(pixels, (top + 1, bottom + 1, left + 1, right + 1)) if top + bottom + left + right else inner
+    )
+
+
+@kernel
+def _cropped(pixels: Pixels, margins: tuple[int, int, int, int]) -> Pixels:
+    top, bottom, left, right = margins
+    kept = np.empty((len(pixels) - top - bottom, pixels.shape[1] - left - right), np.uint32)
+    for y in range(len(kept)):
+        for x in range(kept.shape[1]):
+            kept[y, x] = pixels[np.uint64(top + y), np.uint64(left + x)]
+    return kept
 
 
 @kernel

@@ -27,10 +27,11 @@ class Framed(NamedTuple):
     isolation: float
 
 
+@kernel
 def frame(pixels: Pixels) -> Framed:
-    pixels = without_borders(pixels)
-    mask, isolation = find_object(pixels)
-    return Framed(_resample(pixels, mask, isolation), isolation)
+    inner = without_borders(pixels)
+    mask, isolation = find_object(inner)
+    return Framed(_resample(inner, mask, isolation), isolation)
 
 
 @inlined

@@ -78,7 +78,7 @@ def _prepare_jpeg(data: bytes, max_side: int, dc_only: bool) -> Picture:
     if not (frame := plain_frame(data)):
         header = open_image(data)
         frame = Frame(header.size, "progressive" in header.info)
-    (width, height), size = frame.size, frame.size
+    (width, height), size, is_cmyk = frame.size, frame.size, bool(header and header.mode == "CMYK")
     check_dimensions(*size, limit=MAX_JPEG_PIXELS)
     target = working_size(size, max_side)
     scale = min(width // target[0], height // target[1], 8)
@@ -87,15 +87,16 @@ def _prepare_jpeg(data: bytes, max_side: int, dc_only: bool) -> Picture:
     check_dimensions(*reduced)
     pixels = eighth_scale(data) if dc_only and scale == 8 and frame.is_progressive else None
     if pixels is None:
-        pixels = _decode_strictly(data, reduced)
+        pixels = _decode_strictly(data, reduced, "CMYK" if is_cmyk else "RGBX")
     if pixels is not None and _reduction(reduced, target) == (1, 1) and (not header or _is_as_seen(header)):
         return Picture(shrink(pixels, target), size)
     header = header or open_image(data)
-    if pixels is None or header.mode == "CMYK":
+    if pixels is None:
         header.draft(None, target)
         header.load()
         return _finish(header, header, size, max_side)
-    decoded = Image.frombytes("RGB", reduced, pixels.tobytes(), "raw", "RGBX")
+    mode, layout = ("CMYK", "CMYK;I") if is_cmyk else ("RGB", "RGBX")  # Adobe stores the inks inverted.
+    decoded = Image.frombytes(mode, reduced, pixels.tobytes(), "raw", layout)
     return _finish(decoded.convert("L") if header.mode == "L" else decoded, header, size, max_side)
 
 
@@ -105,19 +106,19 @@ def _is_as_seen(header: Image.Image) -> bool:
     return header.mode != "CMYK" and profile is None and _turn(header) is None
 
 
-def _decode_strictly(data: bytes, size: tuple[int, int]) -> Pixels | None:
+def _decode_strictly(data: bytes, size: tuple[int, int], channels: str) -> Pixels | None:
     """libjpeg-turbo's pixels, or None for a file with oddities that Pillow may still read.
 
     This is quicker than Pillow's way to the same library, and it reports data that ends early,
     which Pillow fills with grey if the file still has its end marker.
     """
     try:
-        rgbx = simplejpeg.decode_jpeg(data, "RGBX", min_width=size[0], min_height=size[1])
+        decoded = simplejpeg.decode_jpeg(data, channels, min_width=size[0], min_height=size[1])
     except ValueError as error:
         if "premature end" in str(error).lower():
             raise ImageError("the JPEG is truncated") from error
         return None
-    return rgbx.view(np.uint32)[..., 0] if rgbx.shape[1::-1] == size else None
+    return decoded.view(np.uint32)[..., 0] if decoded.shape[1::-1] == size else None
 
 
 def _turn(header: Image.Image) -> Image.Transpose | None:

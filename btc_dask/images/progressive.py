@@ -1,6 +1,7 @@
 """A progressive JPEG at 1/8 scale, from its DC scans alone. They are about a sixth of the file.
 
-This follows the progression (ITU-T T.81, annex G). Anything unexpected gives None, and so the ordinary decode.
+This follows the progression (ITU-T T.81, annex G). Anything unexpected gives None, and so the
+ordinary decode.
 """
 
 import re

@@ -32,7 +32,7 @@ def shrink(pixels: Pixels, size: tuple[int, int]) -> Pixels:
     return _shrink(read_only(padded), width, new_height, new_width)[:new_height, :new_width]
 
 
-@inlined
+@kernel
 def _coverage(old: int, new: int) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     """For each new pixel, its first old one, and the 256ths that it takes of four from there.
 

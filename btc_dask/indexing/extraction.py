@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 from numpy.typing import NDArray
+from toolz import partition_all
 
 from btc_dask import execution
 from btc_dask.errors import BadIndexError, HostDownError, ImageError, UnavailableImageError
@@ -87,8 +88,7 @@ def extract(shards: Sequence[Shard], job: Extraction, monitor: Monitor) -> Extra
     finished = {f"{space.shared}/{name}" for name in (space.root / space.shared).names()}
     staged: list[Staged] = []
     with monitor.stage("Indexing", sum(shard.entries.rows for shard in shards)) as advance:
-        for start in range(0, len(shards), _SHARDS_AT_ONCE):
-            wave = shards[start : start + _SHARDS_AT_ONCE]
+        for wave in partition_all(_SHARDS_AT_ONCE, shards):
             work = [_Work(shard, job.staged_path(shard) in finished) for shard in wave]
             bag = dask.bag.from_sequence(work, partition_size=1).map(_stage, execution.constant(job))
             sizes = [shard.entries.rows for shard in wave]

@@ -8,16 +8,17 @@ from typing import Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from toolz import partition_all
 
 from btc_dask import execution
 from btc_dask.errors import SourceError
 from btc_dask.indexing.workspace import Workspace
 from btc_dask.monitor import Monitor
+from btc_dask.sources.cells import Batch
 from btc_dask.sources.columns import Evidence, add_evidence, gather_evidence
-from btc_dask.sources.entries import BATCH_ROWS, ENTRY, batches, check_columns, metadata_of
+from btc_dask.sources.entries import BATCH_ROWS, ENTRY, check_columns, metadata_of
 from btc_dask.sources.rows import locate
 from btc_dask.sources.source import Container, Source, Survey
-from btc_dask.sources.tables import Batch
 from btc_dask.storage import Location
 from btc_dask.store.pieces import KeyRange, Piece, concatenate, read_piece, read_range
 from btc_dask.store.snapshot import write_part
@@ -146,7 +147,7 @@ def _list_containers(
     tasks = min(8 * execution.thread_count(), _MOST_LISTING_TASKS)
     work = [
         *(partial(_copied, space.root, piece, paths) for piece, paths in unchanged.items() if paths),
-        *(partial(_opened, survey.source, group) for group in batches(fresh, -(-len(fresh) // tasks))),
+        *(partial(_opened, survey.source, group) for group in partition_all(len(fresh) // tasks + 1, fresh)),
     ]
     calls = ({"tables": tables, "number": number} for number, tables in enumerate(work))
     return execution.run_each(_list_members, calls, "Listing archives", monitor, space=space)

@@ -15,9 +15,9 @@ from btc_dask.indexing.previous import Previous
 from btc_dask.indexing.workspace import Workspace
 from btc_dask.monitor import Monitor
 from btc_dask.redaction import redact_cells
+from btc_dask.sources.cells import as_text
 from btc_dask.sources.columns import ColumnType, apply_types
 from btc_dask.sources.entries import ENTRY, first_repeat, metadata_of, with_column
-from btc_dask.sources.tables import as_text
 from btc_dask.store.pieces import KeyRange, Piece, read_range
 
 #: An entry whose bytes must be read. `_order` follows the files, and the members within each.

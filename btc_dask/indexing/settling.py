@@ -14,7 +14,7 @@ from btc_dask.indexing.previous import FAILURE, Previous
 from btc_dask.indexing.workspace import Workspace
 from btc_dask.monitor import Monitor
 from btc_dask.sources.entries import Kind, metadata_of, with_column
-from btc_dask.store.pieces import Piece, concatenate, read_piece, read_range
+from btc_dask.store.pieces import Piece, concatenate, read_piece, read_range, to_parquet
 from btc_dask.store.snapshot import write_part
 
 SHOWN_FAILURES = 20
@@ -112,6 +112,14 @@ def _settle_range(
         failures.select(["id", "reason"])[:SHOWN_FAILURES].to_pylist(),
         {name: items[name].type for name in metadata},
         rows["_row"].equals(old_items["_row"]),
-        ((not items and not old_items) or items.equals(old_items.drop_columns("_row")))
+        ((not items and not old_items) or _are_equal(items, old_items.drop_columns("_row")))
         and failures.equals(old_failures),
+    )
+
+
+def _are_equal(new: pa.Table, old: pa.Table) -> bool:
+    """To Arrow, a NaN in a list equals nothing, and would look changed on every run."""
+    has_lists = any(map(pa.types.is_nested, new.schema.types))
+    return new.equals(old) or (
+        has_lists and to_parquet(new.combine_chunks()) == to_parquet(old.combine_chunks())
     )

@@ -21,9 +21,6 @@ from btc_dask.sampling import tickets, winners
 from btc_dask.sources.entries import Kind
 from btc_dask.store.pieces import KeyRange, Piece, concatenate, read_range, write_pieces
 
-#: Each is decoded twice. One colour codebook needs fewer than the papers' three.
-TRAINING_IMAGES, PRODUCT_TRAINING_IMAGES = 1000, 300
-
 _SMALLEST, _LARGEST = 2**21, 2**25  # A shard's cost in bytes.
 _AT_LEAST = 16  # Shards, so that a small job is still shared evenly.
 
@@ -44,15 +41,16 @@ class Sharded:
 
 def cut_shards(plan: Plan, trained: Recipe | None, space: Workspace, monitor: Monitor) -> Sharded:
     """If a recipe is to be `trained`, also draw its sample."""
-    seed = trained.seed if trained else None
+    seed, count = (trained.seed, trained.training_images) if trained else (0, 0)
     # A power of two, so that it seldom differs between a run and its resumption.
     fitting = 1 << max(plan.cost // _AT_LEAST, 1).bit_length() - 1
     target = int(dask.config.get("btc_dask.shard_bytes", min(max(fitting, _SMALLEST), _LARGEST)))
     pending = plan.pending
     calls = ({"span": span, "pieces": span.select(pending)} for span in space.ranges(pending))
-    parts = execution.run_each(_cut_range, calls, "Sharding", monitor, target=target, seed=seed, space=space)
+    parts = execution.run_each(
+        _cut_range, calls, "Sharding", monitor, target=target, seed=seed, count=count, space=space
+    )
     sample = concatenate(part.sample for part in parts)
-    count = PRODUCT_TRAINING_IMAGES if trained and trained.is_product else TRAINING_IMAGES
     chosen = sample.take(winners(sample["_ticket"].to_numpy(), count))
     return Sharded([shard for part in parts for shard in part.shards], chosen)
 
@@ -74,15 +72,15 @@ def shard_ends(entries: pa.Table, target: int) -> list[int]:
 
 
 def _cut_range(
-    span: KeyRange, pieces: list[Piece], target: int, seed: int | None, space: Workspace
+    span: KeyRange, pieces: list[Piece], target: int, seed: int, count: int, space: Workspace
 ) -> Sharded:
     entries = read_range(space.root, pieces, span, "_order", PENDING).combine_chunks()
     ends = shard_ends(entries, target) if len(entries) else []
     tables = [entries[start:end] for start, end in zip([0, *ends], ends, strict=False)]
     stored = write_pieces(space.root, space.scratch_file(), tables, "id", durable=False)
-    eligible = entries[: 0 if seed is None else None]
-    drawn = tickets(eligible["id"], seed or 0)
-    sample = eligible.append_column("_ticket", [drawn]).take(winners(drawn, TRAINING_IMAGES))
+    eligible = entries[: None if count else 0]
+    drawn = tickets(eligible["id"], seed)
+    sample = eligible.append_column("_ticket", [drawn]).take(winners(drawn, count))
     return Sharded(list(map(Shard, stored, map(_content, tables))), sample)
 
 

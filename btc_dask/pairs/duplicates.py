@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+from toolz import partition_all
 
 from btc_dask import execution
 from btc_dask.features.distances import Rows, Terms, as_queries
@@ -14,7 +15,6 @@ from btc_dask.pairs.survey import Scope, survey
 from btc_dask.retrieval import topl
 from btc_dask.retrieval.blocks import Layout, read_block
 from btc_dask.retrieval.topl import Integers
-from btc_dask.sources.entries import batches
 from btc_dask.store.snapshot import Chunk
 
 _CELLS_VISITED = 8  # A copy is much nearer than a cell is wide, and either of a pair can find the other.
@@ -78,7 +78,7 @@ def _described(scope: Scope, numbers: Integers, groups: Integers, terms: Terms) 
     ]
     starts, firsts, tables = np.unique(groups, return_index=True)[1], None, []
     layout = Layout(scope.layout.parts, [], None)
-    for wave in batches(work, _CHUNKS_AT_ONCE):
+    for wave in partition_all(_CHUNKS_AT_ONCE, work):
         tasks = [
             execution.task(_members, chunk=chunk, layout=layout, numbers=numbers[at]) for chunk, at in wave
         ]

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+from dask.utils import format_time
+from toolz import partition_all
 
 from btc_dask import execution
 from btc_dask.features.distances import Metric
@@ -18,7 +20,6 @@ from btc_dask.pairs.shelves import Batch, Shelves, rows_in, shelve
 from btc_dask.pairs.survey import Scope, cell_rows, survey
 from btc_dask.results import Result
 from btc_dask.retrieval.settings import NeighborOptions
-from btc_dask.sources.entries import batches
 from btc_dask.storage import Location
 from btc_dask.store import export
 
@@ -108,7 +109,7 @@ def _computed(
         left = {at: one for at, one in enumerate(parts) if scratch.file("part", at).name not in finished}
         if left:
             _announce(shelves, list(left.values()), effort, top, monitor)
-        for wave in batches(left, _PARTS_AT_ONCE):
+        for wave in partition_all(_PARTS_AT_ONCE, left):
             shared = execution.constant(shelves)
             tasks = [
                 execution.task(_part, shared, batch=left[at], number=at, effort=effort, top=top)
@@ -128,12 +129,9 @@ def _announce(
     tasks = [execution.task(_seconds_each, shared, batch=one, effort=effort, top=top) for one in tried]
     queries, threads = sum(one.stop - one.start for one in left), min(execution.thread_count(), len(left))
     seconds = queries * np.mean(execution.run(tasks)) / threads
-    amount, unit = next(
-        (seconds / size, unit)
-        for size, unit in ((3600, "hours"), (60, "minutes"), (1, "s"))
-        if seconds >= 2 * size or size == 1
+    estimate = (
+        f"{queries:,} queries should take about {format_time(max(seconds, 1.01))} on {threads} thread(s)."
     )
-    estimate = f"{queries:,} queries should take about {max(amount, 1):,.0f} {unit} on {threads} thread(s)."
     estimate += " --approximate would be much quicker." * bool(seconds > 600 and not shelves.cells.trees)
     _log.info("%s", estimate)
     monitor.announce(estimate)

@@ -8,6 +8,7 @@ import dask.config
 import numpy as np
 from numpy.typing import NDArray
 from pandas.util import hash_array
+from toolz import partition_all
 
 from btc_dask import execution
 from btc_dask.errors import OptionError
@@ -18,7 +19,6 @@ from btc_dask.retrieval.blocks import Block, Layout, keys_of, read_block
 from btc_dask.retrieval.filters import Filter, columns_of
 from btc_dask.retrieval.matching import Flags, matches
 from btc_dask.retrieval.topl import Integers
-from btc_dask.sources.entries import batches
 from btc_dask.store.snapshot import Chunk
 
 _SAMPLES_IN_A_LEAF = 16
@@ -58,16 +58,16 @@ class Scope:
 
     def calls(self, chunks: int) -> list[dict[str, "Scope"]]:
         """A call for every so many chunks."""
-        return [{"scope": replace(self, chunks=group)} for group in batches(self.chunks, chunks)]
+        return [{"scope": replace(self, chunks=group)} for group in partition_all(chunks, self.chunks)]
 
     def read(self) -> tuple[Block, Roles]:
         """An item with an empty `same` cell is in no category, and takes no part."""
         columns = [*columns_of(self.candidates, self.queries), *filter(None, [self.same])]
         block = read_block(self.chunks, Layout(self.layout.parts, columns, self.layout.product_column))
         keys = keys_of(block.items, self.same) if self.same else np.zeros(len(block.items), np.int64)
-        is_candidate, is_query = (
-            matches(block, where) & (keys >= 0) for where in (self.candidates, self.queries)
-        )
+        is_query = is_candidate = matches(block, self.candidates) & (keys >= 0)
+        if self.queries is not self.candidates:
+            is_query = matches(block, self.queries) & (keys >= 0)
         return block, Roles(is_candidate, is_query, keys)
 
 

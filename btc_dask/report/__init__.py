@@ -1,1 +1,1 @@
-"""Plots of what evaluation and tuning found."""
+"""Galleries, plots, and where results are written."""

@@ -20,6 +20,7 @@ from btc_dask.storage import Location, StrPath
 if TYPE_CHECKING:
     import jinja2
 
+FORMATS = ("html", "htm")
 #: A page stays under some 30 MB, which a browser opens at once.
 MOST_PICTURES, MOST_QUERIES = 2000, 500
 _MOST_IN_A_GROUP = 24
@@ -61,14 +62,10 @@ class Gallery:
         return _templates().get_template("page.html").render(gallery=self)
 
     def save(self, path: StrPath, storage_options: Mapping[str, Any] | None = None) -> None:
-        page_target(Location.parse(path, storage_options)).write(self.html().encode())
+        Location.parse(path, storage_options).checked_for_writing(FORMATS).write(self.html().encode())
 
     def _repr_html_(self) -> str:
         return _templates().get_template("gallery.html").render(gallery=self)
-
-
-def page_target(location: Location) -> Location:
-    return location.checked_for_writing(("html", "htm"))
 
 
 def of_search(hits: pa.Table, queries: Integers, asked: Asked, metric: Metric, portray: Portray) -> Gallery:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
+from toolz import partition_all
 
 from btc_dask import execution
 from btc_dask.errors import BtcDaskError, ImageError
@@ -15,7 +16,6 @@ from btc_dask.features.distances import Rows, aligned
 from btc_dask.images.thumbnails import thumbnail
 from btc_dask.monitor import Monitor
 from btc_dask.retrieval.queries import by_block
-from btc_dask.sources.entries import batches
 from btc_dask.sources.reading import Content, Reader
 from btc_dask.sources.settings import SourceOptions
 from btc_dask.sources.source import Source
@@ -43,7 +43,7 @@ def portraits(
     calls = (
         {"chunk": chunks[number], "ids": some}
         for number, wanted in by_block(ids, [chunk.piece.first for chunk in chunks]).items()
-        for some in batches(sorted(wanted), _PICTURES_IN_A_TASK)
+        for some in partition_all(_PICTURES_IN_A_TASK, sorted(wanted))
     )
     origin = _Origin(
         snapshot.source,
@@ -63,7 +63,7 @@ class _Origin:
     columns: list[str]
 
 
-def _portray(chunk: Chunk, ids: list[str], origin: _Origin) -> dict[str, Portrait]:
+def _portray(chunk: Chunk, ids: Sequence[str], origin: _Origin) -> dict[str, Portrait]:
     items = chunk.read_items()
     items = items.append_column("_place", [np.arange(len(items))]).filter(
         pc.is_in(items["id"], pa.array(ids))

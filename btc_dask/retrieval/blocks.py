@@ -16,7 +16,7 @@ from btc_dask.allocator import reuse_buffers
 from btc_dask.features.distances import aligned
 from btc_dask.retrieval.topl import Candidates, Integers, Members
 from btc_dask.sampling import tickets
-from btc_dask.sources.tables import as_text
+from btc_dask.sources.cells import as_text
 from btc_dask.store.snapshot import Chunk
 
 _MOST_CHUNKS_IN_A_BLOCK = 16  # About 200 MB, which a small worker can still spill and reload.

@@ -8,8 +8,9 @@ import pandas as pd
 import pyarrow as pa
 
 from btc_dask.errors import OptionError, choices_hint
+from btc_dask.sources.cells import Required, as_text
 from btc_dask.sources.entries import column_name, find_column, first_repeat
-from btc_dask.sources.tables import Required, as_text, read_tables
+from btc_dask.sources.tables import read_tables
 from btc_dask.storage import Location, StrPath
 
 LabelTable = StrPath | pd.DataFrame

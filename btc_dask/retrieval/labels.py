@@ -19,7 +19,7 @@ from btc_dask.monitor import Monitor
 from btc_dask.retrieval.blocks import Block, Blocks
 from btc_dask.retrieval.topl import Integers
 from btc_dask.sampling import tickets, winners
-from btc_dask.sources.tables import as_text
+from btc_dask.sources.cells import as_text
 from btc_dask.store.pieces import KeyRange
 
 _log = logging.getLogger(__name__)

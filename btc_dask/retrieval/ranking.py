@@ -64,7 +64,7 @@ def check_size(queries: int, top: int, has_products: bool) -> None:
 
 
 def query_batches(queries: int, blocks: int) -> list[slice]:
-    """One batch, so that each block is scanned once, unless the blocks are few and would leave threads idle."""
+    """One batch, unless the blocks are few and would leave threads idle."""
     threads = execution.thread_count()
     even = threads // math.gcd(threads, blocks) if blocks < 4 * threads else 1
     batches = max(min(even, queries // 16), 1)

@@ -11,12 +11,22 @@ from functools import partial
 from typing import IO, NamedTuple
 
 import pyarrow as pa
+from toolz import partition_all
 
 from btc_dask.errors import ImageError
 from btc_dask.images.formats import SIGNATURE_BYTES, format_of
 from btc_dask.limits import check_file_size
 from btc_dask.sources import tar
-from btc_dask.sources.entries import File, Kind, batches, column_name, entries, folder_of, is_clutter, kind_of
+from btc_dask.sources.entries import (
+    BATCH_ROWS,
+    File,
+    Kind,
+    column_name,
+    entries,
+    folder_of,
+    is_clutter,
+    kind_of,
+)
 from btc_dask.sources.files import open_file
 from btc_dask.sources.tables import columns_of, json_cells
 from btc_dask.storage import Location
@@ -82,7 +92,7 @@ def list_archive(root: Location, file: File, kind: Kind, id_column: str | None) 
     whole = (
         one for one in contents.images.values() if kind == Kind.GZIP or one.offset + one.length <= file.size
     )
-    for batch in batches(whole):
+    for batch in partition_all(BATCH_ROWS, whole):
         names, offsets, lengths, sizes = zip(*batch, strict=True)
         rows = [{"folder": folder_of(name, at_top), **contents.fields_of(name)} for name in names]
         ids: list[str] = [f"{file.path}/{name}" for name in names]

@@ -1,17 +1,14 @@
 """An entry: one image that a source lists, and where its bytes are."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
-from itertools import islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from btc_dask.errors import OptionError, SourceError, choices_hint
-
-T = TypeVar("T")
 
 BATCH_ROWS = 32_768
 MOST_COLUMNS = 1000
@@ -160,9 +157,3 @@ def first_repeat(sorted_keys: pa.ChunkedArray) -> int | None:
         pc.index(pc.equal(sorted_keys[1:], sorted_keys[:-1]), True).as_py() if len(sorted_keys) > 1 else -1
     )
     return at if at >= 0 else None
-
-
-def batches(values: Iterable[T], size: int = BATCH_ROWS) -> Iterator[list[T]]:
-    iterator = iter(values)
-    while batch := list(islice(iterator, size)):
-        yield batch

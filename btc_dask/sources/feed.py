@@ -6,8 +6,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from btc_dask.errors import SourceError
+from btc_dask.sources.cells import Batch, Required, as_text
 from btc_dask.sources.entries import column_name, first_repeat, metadata_name, metadata_of, with_column
-from btc_dask.sources.tables import Batch, Required, as_text, read_tables
+from btc_dask.sources.tables import read_tables
 from btc_dask.storage import Location
 
 KEY = "_key"

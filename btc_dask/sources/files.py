@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import stat
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -39,7 +40,7 @@ def describe(location: Location) -> File | None:
     try:
         if location.is_local:
             status = location.attempt("read", lambda: os.stat(location.path))
-            return _local_file(location.name, status) if os.path.isfile(location.path) else None
+            return _local_file(location.name, status) if stat.S_ISREG(status.st_mode) else None
         info = location.info()
     except FileNotFoundError:
         return None

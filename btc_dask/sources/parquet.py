@@ -8,10 +8,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from btc_dask.errors import ImageError
+from btc_dask.sources.cells import Required, as_text
 from btc_dask.sources.entries import File, Kind, column_name, entries
 from btc_dask.sources.files import open_file
 from btc_dask.sources.settings import SourceOptions
-from btc_dask.sources.tables import Required, as_text, holds_bytes, parquet_metadata
+from btc_dask.sources.tables import holds_bytes, parquet_metadata
 from btc_dask.storage import Location
 
 BROKEN = (pa.ArrowException, OSError)

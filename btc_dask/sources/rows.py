@@ -9,10 +9,11 @@ import pyarrow.compute as pc
 
 from btc_dask.errors import OptionError, SourceError
 from btc_dask.redaction import redact, redact_image_url
+from btc_dask.sources.cells import Batch, Required, as_text
 from btc_dask.sources.entries import File, Kind, column_name, entries, with_column
 from btc_dask.sources.files import describe_all
 from btc_dask.sources.settings import SourceOptions
-from btc_dask.sources.tables import Batch, Required, as_text, read_table
+from btc_dask.sources.tables import read_table
 from btc_dask.storage import Location, is_web_url
 
 _PATHS_CHECKED = 25

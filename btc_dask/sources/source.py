@@ -9,11 +9,12 @@ import pyarrow as pa
 from btc_dask.errors import OptionError, SourceError
 from btc_dask.sources import parquet
 from btc_dask.sources.archives import list_archive
+from btc_dask.sources.cells import Batch
 from btc_dask.sources.entries import BATCH_ROWS, File, Kind, entries, folder_of, is_clutter, kind_of
 from btc_dask.sources.files import expand
 from btc_dask.sources.rows import list_rows
 from btc_dask.sources.settings import SourceOptions
-from btc_dask.sources.tables import Batch, table_format
+from btc_dask.sources.tables import table_format
 from btc_dask.storage import Location
 
 

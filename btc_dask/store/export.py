@@ -16,13 +16,6 @@ _FORMULA = r"^([\s\p{Z}]*[=+\-@]|[\t\r])"
 _ROWS_AT_ONCE = 2**16
 
 
-def target(out: Location, name_in_folder: str) -> Location:
-    """The file to write. Call this before the long work, so that a wrong name costs nothing."""
-    if "." not in out.name or out.is_folder():
-        out = out / f"{name_in_folder}.parquet"
-    return out.checked_for_writing(_WRITERS)
-
-
 def write_tables(tables: Iterable[pa.Table], out: Location) -> int:
     """One file from at least one table, whole or not at all. Gives its rows."""
     tables, counts = iter(tables), []
@@ -89,3 +82,4 @@ _WRITERS: dict[str, Callable[[pa.Schema, Iterable[pa.RecordBatch], IO[bytes]], N
     "json": _json_list,
     "jsonl": _json_lines,
 }
+FORMATS = tuple(_WRITERS)

@@ -59,7 +59,7 @@ def test_output_for_people_keeps_names_as_text(disk):
     )
     assert built.stderr == "Skipped bad.jpg: the file is empty\n"
     assert (
-        "1  [bold]x\\x1b[2J.jpg    0.0000  photos"
+        "1  [bold]x\\x1b[2J.jpg      0.0000  photos"
         in cli("search", disk.index, f"{disk.source}/{name}").stdout
     )
     assert "Precision at 2: " in cli("evaluate", disk.index, "--label", "folder", "--top", 2).stdout
@@ -114,11 +114,11 @@ def test_help_and_importing_load_nothing_heavy():
     assert "floyd-steinberg" in cli("index", "--help").stdout
 
 
-def test_a_terminal_gets_progress_bars(disk):
+def on_a_terminal(*arguments, **environment):
     main, terminal = pty.openpty()
-    call = [sys.executable, "-m", "btc_dask", "index", disk.put(shop(9)).source, disk.index, "--json"]
+    call = [sys.executable, "-m", "btc_dask", *arguments, "--json"]
     with subprocess.Popen(
-        call, stderr=terminal, stdout=subprocess.PIPE, env=os.environ | {"TERM": "xterm"}
+        call, stderr=terminal, stdout=subprocess.PIPE, env=os.environ | {"TERM": "xterm"} | environment
     ) as job:
         os.close(terminal)
         shown = b""
@@ -127,7 +127,18 @@ def test_a_terminal_gets_progress_bars(disk):
                 shown += piece
         assert job.stdout.read().startswith(b"{")
     os.close(main)
+    return shown
+
+
+def test_a_terminal_gets_progress_bars(disk):
+    shown = on_a_terminal("index", disk.put(shop(9)).source, disk.index)
     assert (b"Indexing" in shown, b"9/9" in shown) == (True, True)
+
+
+def test_only_a_first_run_says_that_it_compiles(shop_index, tmp_path):
+    call = "evaluate", shop_index.index, "--label", "folder"
+    runs = [on_a_terminal(*call, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2)]
+    assert [shown.count(b"Compiling") for shown in runs] == [1, 0]
 
 
 def test_a_local_cluster_listens_on_loopback_only(disk):

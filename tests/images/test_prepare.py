@@ -12,6 +12,7 @@ from PIL import Image, ImageCms, ImageFile, ImageOps
 from btc_dask.codec.stream import to_packed, to_rgb
 from btc_dask.errors import ImageError, UnavailableImageError
 from btc_dask.images import formats
+from btc_dask.images.markers import plain_frame
 from btc_dask.images.prepare import prepare
 from btc_dask.images.resize import shrink, working_size
 from tests.samples import picture, saved
@@ -32,6 +33,31 @@ def pillow(data):
 def test_every_format_gives_pillows_pixels(kind, shape):
     data = saved(picture(1, *shape), kind)
     np.testing.assert_array_equal(seen(data), pillow(data).convert("RGB"))
+
+
+@settings(max_examples=60)
+@given(
+    st.integers(1, 300),
+    st.integers(1, 300),
+    st.sampled_from(["RGB", "L", "CMYK"]),
+    st.booleans(),
+    st.integers(4, 99),
+)
+def test_a_jpeg_is_reduced_as_pillow_drafts_it_whatever_its_header(
+    height, width, mode, progressive, max_side
+):
+    data = saved(Image.fromarray(picture(1, height, width)).convert(mode), "JPEG", progressive=progressive)
+    with_extra = data[:2] + b"\xff\xe9\0\4hi" + data[2:]
+    assert (plain_frame(data), plain_frame(with_extra)) == (
+        None if mode == "CMYK" else ((width, height), progressive),
+        None,
+    )
+    np.testing.assert_array_equal(seen(data, max_side), seen(with_extra, max_side))
+    drafted, target = pillow(data), working_size((width, height), max_side)
+    drafted.draft(None, target)
+    if all(side <= 3 * wanted for side, wanted in zip(drafted.size, target, strict=True)):
+        expected = shrink(to_packed(np.asarray(drafted.convert("RGB"))), target)
+        np.testing.assert_array_equal(seen(data, max_side), to_rgb(expected))
 
 
 @pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])

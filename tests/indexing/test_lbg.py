@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 import btc_dask
 from btc_dask import execution
 from btc_dask.features.codebooks import CodebookSpec
-from btc_dask.indexing import lbg, shards, training
+from btc_dask.features.recipe import Recipe
+from btc_dask.indexing import lbg, training
 from btc_dask.indexing.training import distributed_lbg
 from btc_dask.monitor import SILENT
 from tests import oracles
@@ -101,7 +102,7 @@ def test_an_index_is_the_same_on_any_number_of_workers_and_any_sharding(disk, cl
 
 
 def test_the_sample_is_drawn_across_the_whole_source_by_the_seed(disk, monkeypatch):
-    monkeypatch.setattr(shards, "PRODUCT_TRAINING_IMAGES", 12)
+    monkeypatch.setattr(Recipe, "training_images", 12)
     samples, train = [], training.train_codebooks
     monkeypatch.setattr(
         training, "train_codebooks", lambda sample, *rest: samples.append(sample) or train(sample, *rest)

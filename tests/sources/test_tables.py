@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from btc_dask import SourceError
+from btc_dask.store.pieces import to_parquet
 from tests.samples import counts, photo, shop
 from tests.sources.rows import CLEAN, IMAGES, items, table
 
@@ -150,3 +151,13 @@ def test_parquet_ids_of_other_types(disk, one):
     pq.write_table(pa.table({"id": ids, "path": ["img/0.jpg"]}), f"{disk.source}/a.parquet")
     disk.build("a.parquet")
     assert items(disk) == {"id": [str(one) if isinstance(one, uuid.UUID) else "007"]}
+
+
+def test_a_nan_in_a_list_is_no_change(disk):
+    def sized(last):
+        rows = pa.table({"path": list(shop(2)), "sizes": [[1.0, float("nan")], [last]]})
+        return {"items.parquet": to_parquet(rows)}
+
+    disk.put(shop(2) | sized(2.0)).build("items.parquet")
+    assert not disk.build("items.parquet").published
+    assert disk.put(sized(3.0)).build("items.parquet").published

@@ -15,9 +15,7 @@ TABLE = pa.table({"id": FORMULAS + PLAIN, "=name": range(-6, 7), "tags": [["=x"]
 
 def written(place, name):
     assert (
-        export.write_tables(
-            [TABLE[:5], TABLE[5:5], TABLE[5:]], export.target(Location.parse(f"{place.url}/out/{name}"), "")
-        )
+        export.write_tables([TABLE[:5], TABLE[5:5], TABLE[5:]], Location.parse(f"{place.url}/out/{name}"))
         == 13
     )
     return place.read(name, "out")

@@ -13,7 +13,7 @@ from btc_dask.features.product.edges import Edges
 from btc_dask.features.recipe import Recipe
 from btc_dask.features.vq import Vectors
 from btc_dask.images.prepare import ImageData, prepare
-from btc_dask.jit import kernel
+from btc_dask.jit import kernel, read_only
 
 _TRAINING_COLORS = 2**16
 _MOST_FROM_AN_IMAGE = 1024
@@ -62,7 +62,7 @@ def isolation_of(shapes: NDArray[np.uint8]) -> NDArray[np.float64]:
 def _blocks_of(image: ImageData, recipe: Recipe) -> blocks.Blocks:
     if npz.is_stream(image):  # Its blocks are not those of the framed object.
         image = npz.picture_of(image)
-    return blocks.encode(prepare(image, recipe.max_side, for_framing=True).pixels)
+    return blocks.encode(read_only(prepare(image, recipe.max_side, for_framing=True).pixels))
 
 
 @kernel

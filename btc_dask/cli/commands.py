@@ -1,0 +1,322 @@
+"""The commands: each reads its arguments, calls the library and shows the result."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+import click
+
+import btc_dask
+from btc_dask.cli import output
+from btc_dask.cli.flags import as_json, computing, flags, memory
+from btc_dask.errors import BadIndexError
+from btc_dask.features.recipe import STREAM_OPTIONS
+from btc_dask.indexing.settings import BUILD_OPTIONS
+from btc_dask.monitor import Monitor
+from btc_dask.options import options_of
+from btc_dask.retrieval.settings import (
+    VERSION,
+    DuplicateOptions,
+    LabelOptions,
+    NeighborOptions,
+    RankOptions,
+    TuneOptions,
+)
+
+_label = click.option(
+    "--label",
+    required=True,
+    metavar="COLUMN",
+    help="Items with the same value here are relevant to each other.",
+)
+_labels = click.option(
+    "--labels",
+    metavar="TABLE",
+    help='Take that column from a table with an "id" column, which may cover part of the index.',
+)
+
+
+_where = click.option(
+    "--where",
+    multiple=True,
+    metavar="EXPR",
+    help='Only items that meet this, like colour=Black, "price<50" or "type in A,B". May be repeated.',
+)
+_html = click.option("--html", metavar="FILE", help="Also write a self-contained gallery page.")
+
+
+def _running(options: dict[str, Any]) -> AbstractContextManager[Monitor]:
+    from btc_dask.cli.runtime import running
+
+    return running(options.pop("scheduler"), options.pop("workers"), options.pop("memory"))
+
+
+def _show(result: Any, as_json: bool, for_people: Callable[[], None]) -> None:
+    if as_json:
+        output.print_json(result if isinstance(result, list) else dict(result))
+    else:
+        for_people()
+
+
+def _records(frame: Any) -> list[dict[str, Any]]:
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="btc-dask")
+def cli() -> None:
+    """Find look-alike products among millions of photos, on plain CPUs.
+
+    \b
+      btc-dask index photos/ idx
+      btc-dask search idx shoe.jpg --top 10
+
+    Any path may be an fsspec URL, such as s3://shop/photos. Results go to stdout, progress to stderr.
+    """
+
+
+@cli.command("index")
+@click.argument("source")
+@click.argument("index")
+@flags(BUILD_OPTIONS.values())
+@computing
+def index_command(source: str, index: str, as_json: bool, **options: Any) -> None:
+    """Create an index, or bring one up to date.
+
+    SOURCE is a folder, prefix or glob of images, of tar or zip shards, or of Parquet shards; or a
+    table with a "path" column. INDEX is a new or empty folder, or an index.
+
+    An update decodes only what is new or changed, and keeps the index's recipe, codebooks, weights and
+    source options. Images that cannot be read are skipped and listed.
+    """
+    with _running(options) as monitor:
+        report = btc_dask.build_index(source, index, monitor=monitor, **options)
+    output.warn_of_failures(report)
+    _show(report, as_json, lambda: output.print_build(report))
+
+
+@cli.command()
+@click.argument("index")
+@click.argument("images", nargs=-1, metavar="[IMAGE]...")
+@click.option(
+    "--id",
+    "ids",
+    multiple=True,
+    metavar="ID",
+    help="Search with an item of the index, and leave it out. May be repeated.",
+)
+@_where
+@flags([*options_of(RankOptions).values(), VERSION])
+@click.option("--out", metavar="FILE", help="Write the results as .csv, .parquet, .json or .jsonl.")
+@_html
+@computing
+def search(index: str, images: tuple[str, ...], version: int | None, as_json: bool, **options: Any) -> None:
+    """List the items that look most like each IMAGE.
+
+    An IMAGE is a file, a folder or glob of them, a URL, or an .npz stream from `compress`.
+    """
+    with _running(options) as monitor:
+        hits = btc_dask.open_index(index, version, monitor=monitor).search(images, **options)
+    if options["out"] and not as_json:
+        click.echo(output.plain(f"Wrote {len(hits):,} results to {options['out']}."))
+    else:
+        records = _records(hits)
+        _show(records, as_json, lambda: output.print_hits(records))
+
+
+@cli.command()
+@click.argument("index")
+@click.argument("out")
+@_where
+@click.option(
+    "--for", "for_", multiple=True, metavar="EXPR", help="List neighbours only for items that meet this."
+)
+@flags([*options_of(NeighborOptions).values(), VERSION])
+@computing
+def neighbors(index: str, version: int | None, as_json: bool, **options: Any) -> None:
+    """Write every item's nearest items: "similar products".
+
+    OUT is a .parquet, .csv, .json or .jsonl file with the columns id, rank, neighbor and distance. It
+    appears whole or not at all, and the same command resumes after an interruption. Exact work grows
+    with the square of the items; --approximate about linearly.
+    """
+    with _running(options) as monitor:
+        report = btc_dask.open_index(index, version, monitor=monitor).write_neighbors(**options)
+    _show(report, as_json, lambda: output.print_neighbors(report))
+
+
+@cli.command()
+@click.argument("index")
+@click.argument("out")
+@_where
+@flags([*options_of(DuplicateOptions).values(), VERSION])
+@_html
+@computing
+def duplicates(index: str, version: int | None, as_json: bool, **options: Any) -> None:
+    """Write the groups of the same photo, across sizes, crops and encodings.
+
+    OUT is a .parquet, .csv, .json or .jsonl file with the columns group, id and distance.
+    """
+    with _running(options) as monitor:
+        found = btc_dask.open_index(index, version, monitor=monitor).duplicates(**options)
+    result = {"groups": found["group"].nunique(), "items": len(found)}
+    _show(
+        result,
+        as_json,
+        lambda: click.echo(f"Found {result['groups']:,} group(s), with {len(found):,} items."),
+    )
+
+
+@cli.command()
+@click.argument("index")
+@_label
+@_labels
+@flags([*options_of(LabelOptions).values(), VERSION])
+@click.option("--plot", metavar="FILE", help="Draw precision-recall curves for each part and for all.")
+@computing
+def evaluate(index: str, version: int | None, as_json: bool, **options: Any) -> None:
+    """Measure precision and recall against labels.
+
+    Each labelled item is a query. In a folder source, --label folder takes each folder as a class.
+    """
+    with _running(options) as monitor:
+        result = btc_dask.open_index(index, version, monitor=monitor).evaluate(**options)
+    _show(result, as_json, lambda: output.print_evaluation(result))
+
+
+@cli.command()
+@click.argument("index")
+@_label
+@_labels
+@flags([*options_of(TuneOptions).values(), VERSION])
+@click.option("--plot", metavar="FILE", help="Draw the swarm's convergence.")
+@computing
+def tune(index: str, version: int | None, as_json: bool, **options: Any) -> None:
+    """Learn the parts' weights from labels, with PSO.
+
+    The swarm learns from half of the queries, and is judged on the other half. --weights sets where
+    it starts; a part given 0 there stays out.
+    """
+    with _running(options) as monitor:
+        result = btc_dask.open_index(index, version, monitor=monitor).tune(**options)
+    _show(result, as_json, lambda: output.print_tuning(result))
+
+
+@cli.command()
+@click.argument("index")
+@flags([VERSION])
+@click.option("--failures", is_flag=True, help="List every failed image, not only the first few.")
+@as_json
+def info(index: str, version: int | None, failures: bool, as_json: bool) -> None:
+    """Describe an index, its history and its failures."""
+    summary = btc_dask.open_index(index, version).info(failures)
+    _show(summary, as_json, lambda: output.print_summary(summary))
+
+
+@cli.command()
+@click.argument("index")
+@flags([VERSION])
+@computing
+def verify(index: str, version: int | None, as_json: bool, **options: Any) -> None:
+    """Check every stored object against its checksum."""
+    with _running(options) as monitor:
+        result = btc_dask.open_index(index, version, monitor=monitor).verify()
+    _show(result, as_json, lambda: output.print_verification(result))
+    if not result.ok:
+        raise BadIndexError(
+            f"{len(result.problems):,} of {result.objects:,} objects are bad, first: {result.problems[0]}; "
+            "use `rollback`, or rebuild with `index --retrain`"
+        )
+
+
+@cli.command()
+@click.argument("index")
+@click.argument("version", type=int)
+@computing
+def rollback(index: str, version: int, as_json: bool, **options: Any) -> None:
+    """Make an earlier VERSION current again.
+
+    The index is then held, so that the next nightly run cannot undo this: `index --release` frees it.
+    """
+    with _running(options) as monitor:
+        restored = btc_dask.rollback(index, version, monitor=monitor)
+    result = {"version": restored.version, "restored": version, "items": len(restored), "held": True}
+    message = (
+        f"Version {restored.version} restores version {version}. The index is held until `index --release`."
+    )
+    _show(result, as_json, lambda: click.echo(message))
+
+
+@cli.command()
+@click.argument("image")
+@click.argument("out", metavar="OUT.npz")
+@flags(STREAM_OPTIONS)
+@click.option(
+    "--like",
+    metavar="INDEX",
+    help="Take these settings from an index, so that the stream can be searched in it.",
+)
+@as_json
+def compress(image: str, out: str, as_json: bool, **options: Any) -> None:
+    """Compress an image to a BTC stream."""
+    result = btc_dask.compress(image, out, **options)
+    _show(
+        result,
+        as_json,
+        lambda: click.echo(
+            f"{output.stream_facts(result)}, PSNR {result.psnr:.2f} dB; {result.bytes:,} bytes on disk"
+        ),
+    )
+
+
+@cli.command()
+@click.argument("stream", metavar="IN.npz")
+@click.argument("out", metavar="OUT.png")
+@as_json
+def decompress(stream: str, out: str, as_json: bool) -> None:
+    """Turn a BTC stream back into a picture."""
+    result = btc_dask.decompress(stream, out)
+    _show(result, as_json, lambda: click.echo(output.stream_facts(result)))
+
+
+@cli.command(context_settings={"allow_interspersed_args": False})
+@click.option("--leader", required=True, metavar="HOST:PORT", help="Where member 0 can be reached.")
+@click.option(
+    "--rank",
+    required=True,
+    type=click.IntRange(0),
+    envvar="JOB_COMPLETION_INDEX",
+    show_envvar=True,
+    metavar="N",
+    help="This member's number.",
+)
+@click.option(
+    "--pods", required=True, type=click.IntRange(1), metavar="N", help="How many members are workers."
+)
+@click.option(
+    "--workers", default=1, type=click.IntRange(1, 1024), metavar="N", help="Processes in each of those."
+)
+@memory
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+def member(
+    leader: str, rank: int, pods: int, workers: int, memory: int | None, command: tuple[str, ...]
+) -> None:
+    """Run a COMMAND on a cluster of pods that lasts as long.
+
+    Every pod gets this same call. Member 0 starts a scheduler, open to the network, and runs the command
+    on it; the others are its workers. A worker exits with 75 if member 0 fails or never comes.
+    """
+    from btc_dask.cli.member import address_of, lead, work
+    from btc_dask.cli.runtime import Sizing
+
+    host, port = address_of(leader)
+    # Read first, so that a wrong call does not wait for pods.
+    context = click.get_current_context().find_root()
+    name, _, arguments = cli.resolve_command(context, list(command))
+    parsed = cli.commands[name or ""].make_context(
+        name, ["--scheduler", f"tcp://127.0.0.1:{port}", *arguments], context
+    )
+    if rank:
+        work(host, port, Sizing(workers, memory))
+    else:
+        lead(port, pods, lambda: parsed.command.invoke(parsed))

@@ -1,0 +1,63 @@
+"""What every kind of table shares: its batches, its headers, and its cells as text."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from btc_dask.errors import SourceError
+from btc_dask.sources.entries import UNTYPED, check_columns, column_name
+
+
+@dataclass(frozen=True)
+class Required:
+    """The column that a table must have, and the flag that names another."""
+
+    column: str
+    flag: str
+
+    def missing(self, origin: object, found: Iterable[str]) -> SourceError:
+        names = ", ".join(name[:40] for name in islice(filter(None, found), 30)) or "nothing"
+        return SourceError(
+            f'{origin} has no "{self.column}" column (found: {names}); name one with {self.flag}'
+        )
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Rows with a column for each header, in lower case. An empty cell is null."""
+
+    table: pa.Table
+    #: Cells are not separated by commas, so 1,5 may be a number.
+    decimal_commas: bool = False
+
+
+def header_names(header: Sequence[str], origin: object) -> list[str]:
+    check_columns(len(header), origin)
+    names = [column_name(written) or f"column_{number}" for number, written in enumerate(header, 1)]
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise SourceError(f'{origin} has {count} columns named "{name}"; rename all but one')
+    return names
+
+
+def cleaned(cells: Sequence[str | None]) -> pa.Array:
+    trimmed = pc.utf8_trim_whitespace(pa.array(cells, UNTYPED))
+    return pc.if_else(pc.equal(trimmed, ""), None, trimmed)
+
+
+def as_text(column: Any, name: str) -> Any:
+    """Ids, paths, keys and labels are text, whatever type a file gave them. Empty is null."""
+    if pa.types.is_floating(column.type) and pc.all(pc.equal(column, pc.floor(column))).as_py():
+        column = column.cast(pa.int64(), safe=False)  # pandas turns whole numbers into floats beside a gap.
+    try:
+        text = pc.utf8_trim_whitespace(column.cast(pa.string()))
+    except pa.ArrowException:
+        raise SourceError(
+            f'the column "{name}" holds {column.type} values, which cannot serve as text'
+        ) from None
+    return pc.if_else(pc.equal(text, ""), None, text)
