@@ -16,8 +16,8 @@ lint: .venv/.test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.bench minio  ## About two hours on two cores. One of them: make bench ONLY=search
-	for name in $(or $(ONLY),indexing originals search recipes duplicates papers tuning storage reindexing limits million); do \
+bench: .venv/.bench minio  ## About three hours on two cores. One of them: make bench ONLY=search
+	for name in $(or $(ONLY),commands sources first_run indexing originals search recipes duplicates papers tuning storage reindexing limits million); do \
 		$(BIN)/python -m benchmarks.$$name $(ARGS) || exit 1; \
 	done
 

@@ -4,7 +4,6 @@ import io
 import os
 import zlib
 from collections.abc import Iterator
-from functools import cache
 from pathlib import Path
 
 import faiss
@@ -63,8 +62,7 @@ def ranking_cases(path: Path, work: Path, photo: Path) -> Iterator[Case]:
     )
     yield Case("evaluate", ["evaluate", path, *label], lambda: index.evaluate("folder"), *beside(sampled))
     yield Case("tune", ["tune", path, *label], lambda: index.tune("folder"), *beside(sampled))
-    name, seconds = beside(len(index))
-    every = name, cache(seconds)
+    every = beside(len(index))
     yield Case("neighbors", ["neighbors", path, out], lambda: index.write_neighbors(out), *every)
     call = ["neighbors", path, out, "--approximate"]
     yield Case("neighbors --approximate", call, lambda: index.write_neighbors(out, approximate=True), *every)
@@ -132,7 +130,7 @@ def every_case(data: Path, work: Path, recipe: str, images: int) -> Iterator[Cas
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--sizes", type=int, nargs="+", default=[500, 20_000])
+    arguments.add_argument("--sizes", type=int, nargs="+", default=[500, 10_000])
     arguments.add_argument("--recipes", nargs="+", default=RECIPE_OPTIONS["recipe"].choices)
     options, results = arguments.parse_args(), []
     with interfaces.cluster() as client:

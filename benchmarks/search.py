@@ -1,6 +1,7 @@
 """Warm searches through `Index.search`, beside FAISS's flat scans of the same matrix."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import faiss
@@ -52,6 +53,9 @@ def one_query(title: str, index: btc_dask.Index, photos: list[Path]) -> None:
         )
     words = np.ones(matrix.size // 8, np.uint64)
     times["reading the bytes, on one core"] = median_ms(lambda _: words.max(), range(9))
+    with ThreadPoolExecutor(CORES) as pool:
+        shares = np.array_split(words, CORES)
+        times["reading the bytes, on all"] = median_ms(lambda _: list(pool.map(np.max, shares)), range(9))
     rows = [
         {"case": case, "ms": round(ms, 1), "of FAISS L2": round(ms / l2, 2)} for case, ms in times.items()
     ]

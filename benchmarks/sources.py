@@ -1,7 +1,10 @@
 """Indexing each kind of source and each image format, small and large, through each interface."""
 
+import multiprocessing
+import signal
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -18,8 +21,8 @@ from btc_dask.features.recipe import Recipe
 from tests.servers import web_server
 
 #: How many files, and their least and greatest sides.
-_PICTURES = {"small": (2000, (240, 640)), "large": (150, (1400, 2400))}
-_MOST_FROM_THE_WEB = 2000
+_PICTURES = {"small": (1000, (240, 640)), "large": (100, (1400, 2400))}
+_MOST_FROM_THE_WEB = 1000
 
 pillow_heif.register_heif_opener()
 
@@ -30,6 +33,21 @@ def indexing(
     path, flags = work / "index", [f"--{key}={value}" for key, value in options.items()]
     call = partial(btc_dask.build_index, source, path, **options)
     return Case(name, ["index", source, path, *flags], call, rival, seconds, lambda: fresh(path))
+
+
+def _serve(folder: Path, urls: multiprocessing.Queue) -> None:
+    with web_server(folder) as server:
+        urls.put(server.url)
+        signal.pause()
+
+
+@contextmanager
+def served(folder: Path) -> Iterator[str]:
+    """By another process, which shares no interpreter lock with the threads under test."""
+    urls = multiprocessing.Queue()
+    (server := multiprocessing.Process(target=_serve, args=(folder, urls), daemon=True)).start()
+    yield urls.get()
+    server.kill()
 
 
 def source_cases(data: Path, work: Path, images: int) -> Iterator[Case]:
@@ -44,8 +62,8 @@ def source_cases(data: Path, work: Path, images: int) -> Iterator[Case]:
     yield indexing("loose on MinIO", f"s3://shop/loose-{images}", *decoding)
     upload(sources["tar shards"], list(sources["tar shards"].iterdir()), f"tars-{images}")
     yield indexing("tar shards on MinIO", f"s3://shop/tars-{images}", *decoding)
-    with web_server(folder) as server, ThreadPoolExecutor(16) as pool:
-        urls = [f"{server.url}/{file.relative_to(folder)}" for file in files[:_MOST_FROM_THE_WEB]]
+    with served(folder) as url, ThreadPoolExecutor(16) as pool:
+        urls = [f"{url}/{file.relative_to(folder)}" for file in files[:_MOST_FROM_THE_WEB]]
         (work / "urls.csv").write_text("\n".join(["path", *urls]))
         downloading = "requests on 16 threads", lambda: timed(lambda: list(pool.map(requests.get, urls)))
         yield indexing(f"{len(urls):,} web URLs", work / "urls.csv", work, *downloading)
@@ -54,17 +72,14 @@ def source_cases(data: Path, work: Path, images: int) -> Iterator[Case]:
 def format_cases(data: Path, work: Path, recipe: str, count: int, sides: tuple[int, int]) -> Iterator[Case]:
     side = Recipe().changed({"recipe": recipe}).max_side
     for name in unseen.FORMATS:
-        # These two take ten times as long to decode.
-        folder = unseen.in_format(
-            data, work, name, count // (5 if name[-4:] in ("heic", "avif") else 1), sides
-        )
+        folder = unseen.in_format(data, work, name, count, sides)
         seconds = partial(decoding_seconds, sorted(folder.iterdir()), side)
         yield indexing(name, folder, work, "Pillow's decode", seconds, recipe=recipe)
 
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--sizes", type=int, nargs="*", default=[500, 20_000], help="of the sources")
+    arguments.add_argument("--sizes", type=int, nargs="*", default=[500, 10_000], help="of the sources")
     arguments.add_argument("--recipes", nargs="*", default=["product"], help="for the formats")
     options, results = arguments.parse_args(), []
     data, work = options.data, options.work

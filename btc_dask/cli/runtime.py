@@ -18,11 +18,9 @@ from btc_dask.monitor import Monitor
 _log = logging.getLogger(__name__)
 
 _WAIT_FOR_WORKERS = 120
-# A cluster takes seconds to start. It repays that by sharing no interpreter lock among many cores,
-# and on long jobs by outliving an image that kills its worker.
-_SECONDS_THAT_REPAY_A_CLUSTER = 30 * CPU_COUNT if CPU_COUNT > 4 else 300 * CPU_COUNT
-
-
+# A cluster takes seconds to start. Indexing holds the interpreter lock for a tenth to a third of its time, so
+# past four cores processes soon repay that. On fewer, a long job gains by outliving an image that kills it.
+_SECONDS_THAT_REPAY_A_CLUSTER = 60 if CPU_COUNT > 4 else 300 * CPU_COUNT
 _SMALLEST_WORKER, _BESIDE_A_LOCAL_CLUSTER = 640 * 2**20, 768 * 2**20
 
 # With no address, or None, Dask would serve HTTP on every interface.
