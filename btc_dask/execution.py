@@ -13,6 +13,7 @@ import dask.threaded
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.system import CPU_COUNT
+from toolz import partition_all
 
 from btc_dask.errors import BtcDaskError
 from btc_dask.monitor import SILENT, Monitor
@@ -93,7 +94,7 @@ def tree_reduce(
     """Merge in rounds, `merge(*a_few, **constants)`, until at most `until` results are left."""
     level = list(leaves)
     while len(level) > until:
-        level = [task(merge, *level[at : at + _FAN_IN], **constants) for at in range(0, len(level), _FAN_IN)]
+        level = [task(merge, *some, **constants) for some in partition_all(_FAN_IN, level)]
     return level
 
 

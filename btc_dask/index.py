@@ -339,11 +339,13 @@ class Index:
     def _delivered(
         self, table: pa.Table, file: Location | None, page: Location | None, shown: Callable[[], Gallery]
     ) -> pd.DataFrame:
+        frame = collections.to_frame(table)
         if file:
             export.write_tables([table], file)
+            frame.attrs["out"] = str(file)
         if page:
             page.write(shown().html().encode())
-        return collections.to_frame(table)
+        return frame
 
     def _trial(self, label: str, table: LabelTable | None, options: LabelOptions) -> evaluation.Trial:
         column, given = find_labels(label, table, self._columns, self._root.storage_options)

@@ -15,7 +15,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model, type_callable
 
 LANES = 16
 
@@ -239,6 +239,17 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
 def count_ones(_: Any, word: Any) -> Any:
     """The set bits of one 64-bit word."""
     return types.int64(word), lambda context, builder, _, args: builder.ctpop(args[0])
+
+
+@register_jitable
+def lanes_left(first: int, count: int) -> int:
+    """As bits, the lanes from `first` on that come before `count`."""
+    return (1 << min(count - first, LANES)) - 1
+
+
+@register_jitable
+def lowest_lane(bits: int) -> int:
+    return count_ones(~bits & bits - 1)
 
 
 def _define(function: Callable[..., Any], instruction: Callable[..., Any], result: Any = None) -> None:

@@ -118,7 +118,7 @@ def search(index: str, images: tuple[str, ...], version: int | None, as_json: bo
     with _running(options) as monitor:
         hits = btc_dask.open_index(index, version, monitor=monitor).search(images, **options)
     if options["out"] and not as_json:
-        click.echo(output.plain(f"Wrote {len(hits):,} results to {options['out']}."))
+        click.echo(output.plain(f"Wrote {len(hits):,} results to {hits.attrs['out']}."))
     else:
         records = _records(hits)
         _show(records, as_json, lambda: output.print_hits(records))
@@ -313,9 +313,10 @@ def member(
     # Read first, so that a wrong call does not wait for pods.
     context = click.get_current_context().find_root()
     name, _, arguments = cli.resolve_command(context, list(command))
-    parsed = cli.commands[name or ""].make_context(
-        name, ["--scheduler", f"tcp://127.0.0.1:{port}", *arguments], context
-    )
+    inner = cli.commands[name or ""]
+    if "scheduler" not in (parameter.name for parameter in inner.params):
+        raise click.UsageError(f"{name} does not run on a cluster; call it without `member`")
+    parsed = inner.make_context(name, ["--scheduler", f"tcp://127.0.0.1:{port}", *arguments], context)
     if rank:
         work(host, port, Sizing(workers, memory))
     else:

@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 from btc_dask.errors import OptionError, choices_hint
 from btc_dask.features.companding import SCALE, scaled
 from btc_dask.features.recipe import DISTANCES
-from btc_dask.jit import borrowing, read_only
+from btc_dask.jit import borrowing, kernel, read_only
 from btc_dask.lanes import LANES, Vector, load, magnitude, repeat, squared_gaps, to_float, total
 
 #: The papers leave it open. At 0.001, a bin with a block or two in it cannot outvote a full one.
 EPSILON = 0.001
+
+TILE_ROWS = 256  # Stays in the CPU's cache while every query passes over it.
 
 Rows = NDArray[np.uint8]
 
@@ -83,7 +85,7 @@ def _weight(part: str, value: Any) -> float:
     if not weight >= 0:
         raise OptionError(f"the weight of {part} must be a number, 0 or more, not {value}")
     if weight and not low <= weight <= high:
-        raise OptionError(f"the weight of {part} must be 0 or from {low} to {high}, not {value}")
+        raise OptionError(f"the weight of {part} must be 0 or from {low:g} to {high:g}, not {value}")
     return weight
 
 
@@ -154,6 +156,18 @@ def _float_sum(
                 gap, next_gap = gap / base, next_gap / next_base
             sums += gap * gap + next_gap * next_gap
     return total(sums)
+
+
+@kernel
+def part_sums(rows: Rows, members: NDArray[np.int32], queries: Queries, terms: Terms) -> NDArray[np.float32]:
+    """`(queries, members, parts)`."""
+    sums = np.empty((len(queries.levels), len(members), len(terms.weights)), np.float32)
+    for first in range(0, len(members), TILE_ROWS):
+        for query in range(len(sums)):
+            for part in range(len(terms.weights)):
+                for at in range(first, min(first + TILE_ROWS, len(members))):
+                    sums[query, at, part] = part_sum(rows, members[at], queries, query, terms, part)
+    return sums
 
 
 @borrowing

@@ -16,9 +16,8 @@ _WIDEST_FRAME = 0.12  # Of the long side.
 @kernel
 def without_borders(pixels: Pixels) -> Pixels:
     height, width = pixels.shape
-    keyline = np.int64(
-        min(height, width) >= _SMALLEST
-    )  # It is often too faint to be told from the background.
+    # A keyline is often too faint to be told from the background, so one pixel always goes.
+    keyline = np.int64(min(height, width) >= _SMALLEST)
     inner = _cropped(pixels, (keyline, keyline, keyline, keyline))
     if not keyline:
         return inner

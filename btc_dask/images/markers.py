@@ -46,6 +46,14 @@ def segments(data: bytes, last: int = END) -> Iterator[tuple[int, bytes, memoryv
     raise NotUnderstoodError
 
 
+def frame_size(body: bytes) -> tuple[int, int]:
+    """The width and height in a frame's header, which must be of one or three 8-bit components."""
+    require(len(body) in (9, 15) and body[0] == 8 and len(body) == 6 + 3 * body[5])
+    size = int.from_bytes(body[3:5]), int.from_bytes(body[1:3])
+    require(all(size))
+    return size
+
+
 def plain_frame(data: bytes) -> Frame | None:
     """Of a grey or colour JPEG with no EXIF data, profile or other extra, as image servers write them.
 
@@ -56,9 +64,7 @@ def plain_frame(data: bytes) -> Frame | None:
         for marker, body, _ in segments(data, SCAN):
             if marker not in _PLAIN:
                 require(marker in (BASELINE, PROGRESSIVE) and not frame)
-                require(len(body) in (9, 15) and body[0] == 8 and len(body) == 6 + 3 * body[5])
-                frame = Frame((int.from_bytes(body[3:5]), int.from_bytes(body[1:3])), marker == PROGRESSIVE)
-                require(all(frame.size))
+                frame = Frame(frame_size(body), marker == PROGRESSIVE)
     except NotUnderstoodError:
         return None
     return frame

@@ -78,7 +78,8 @@ def _prepare_jpeg(data: bytes, max_side: int, dc_only: bool) -> Picture:
     if not (frame := plain_frame(data)):
         header = open_image(data)
         frame = Frame(header.size, "progressive" in header.info)
-    (width, height), size, is_cmyk = frame.size, frame.size, bool(header and header.mode == "CMYK")
+    width, height = size = frame.size
+    is_cmyk = bool(header and header.mode == "CMYK")
     check_dimensions(*size, limit=MAX_JPEG_PIXELS)
     target = working_size(size, max_side)
     scale = min(width // target[0], height // target[1], 8)

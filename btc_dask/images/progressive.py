@@ -78,26 +78,20 @@ class _Decoder:
         return dc_terms.to_pixels(self._planes, steps, first.down, first.across, *self._blocks(1, 1))
 
     def _start_frame(self, body: bytes) -> None:
-        require(
-            not self._components and len(body) in (9, 15) and body[0] == 8 and len(body) == 6 + 3 * body[5]
-        )
-        self._size = int.from_bytes(body[1:3]), int.from_bytes(body[3:5])
+        require(not self._components)
+        self._width, self._height = markers.frame_size(body)
         for plane, at in enumerate(range(6, len(body), 3)):
             name, sampling, quantiser = body[at : at + 3]
             require(sampling in ((0x11,) if plane else (0x11, 0x12, 0x21, 0x22)))
             unsent = bytearray([_UNSENT]) * 64
             self._components[name] = _Component(plane, sampling >> 4, sampling & 15, quantiser, unsent)
-        require(
-            all(self._size)
-            and list(self._components) in ([1], [1, 2, 3])
-            and len(self._components) == body[5]
-        )
+        require(list(self._components) in ([1], [1, 2, 3]) and len(self._components) == body[5])
         self._first = self._components[1]
         self._planes = np.zeros((body[5], *(blocks + 1 for blocks in self._blocks(1, 1))), np.int16)
 
     def _blocks(self, down: int, across: int) -> tuple[int, int]:
         """The rows and columns of units, each of so many blocks, that cover the picture."""
-        return -(-self._size[0] // (8 * down)), -(-self._size[1] // (8 * across))
+        return -(-self._height // (8 * down)), -(-self._width // (8 * across))
 
     def _scan(self, header: bytes, coded: memoryview) -> None:
         require(len(header) >= 6 and len(header) == 4 + 2 * header[0])

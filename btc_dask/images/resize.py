@@ -33,7 +33,7 @@ def shrink(pixels: Pixels, size: tuple[int, int]) -> Pixels:
 
 
 @kernel
-def _coverage(old: int, new: int) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+def _taps(old: int, new: int) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     """For each new pixel, its first old one, and the 256ths that it takes of four from there.
 
     Both are padded to whole vectors with repeats of the last pixel.
@@ -65,8 +65,8 @@ def _rounded(sums: tuple[Vector, Vector]) -> Vector:
 def _shrink(pixels: Pixels, old_width: int, new_height: int, new_width: int) -> Pixels:
     height, width = pixels.shape
     (tops, row_weights), (lefts, column_weights) = (
-        _coverage(height, new_height),
-        _coverage(old_width, new_width),
+        _taps(height, new_height),
+        _taps(old_width, new_width),
     )
     across = len(lefts)
     shrunk = np.empty((len(tops), across), np.uint32)

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from btc_dask.features.distances import Queries, Rows, Terms, finished, sum_limit
+from btc_dask.features.distances import TILE_ROWS, Queries, Rows, Terms, finished, sum_limit
 from btc_dask.jit import borrowing, kernel
-from btc_dask.retrieval.topl import TILE_ROWS, Integers, Visits, sift
+from btc_dask.retrieval.topl import Integers, Visits, sift
 
 Reaches = NDArray[np.float32]
 

@@ -1,14 +1,15 @@
 """Every item's top L: the "similar products" of a whole catalogue."""
 
 import logging
+import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 
 import numpy as np
 import pyarrow as pa
-from dask.utils import format_time
 from toolz import partition_all
 
 from btc_dask import execution
@@ -129,9 +130,8 @@ def _announce(
     tasks = [execution.task(_seconds_each, shared, batch=one, effort=effort, top=top) for one in tried]
     queries, threads = sum(one.stop - one.start for one in left), min(execution.thread_count(), len(left))
     seconds = queries * np.mean(execution.run(tasks)) / threads
-    estimate = (
-        f"{queries:,} queries should take about {format_time(max(seconds, 1.01))} on {threads} thread(s)."
-    )
+    duration = timedelta(seconds=math.ceil(seconds))
+    estimate = f"{queries:,} queries should take about {duration} (h:mm:ss) on {threads} thread(s)."
     estimate += " --approximate would be much quicker." * bool(seconds > 600 and not shelves.cells.trees)
     _log.info("%s", estimate)
     monitor.announce(estimate)

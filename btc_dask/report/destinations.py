@@ -1,9 +1,17 @@
 """Where results may be written. Ask before the long work, so that a wrong name costs nothing."""
 
+import contextlib
+import os
+import re
 from dataclasses import dataclass
+
+from fsspec.utils import glob_translate
 
 from btc_dask.errors import OptionError
 from btc_dask.report import gallery, plots
+from btc_dask.sources.entries import Kind, is_clutter, kind_of
+from btc_dask.sources.files import expand
+from btc_dask.sources.tables import table_format
 from btc_dask.storage import Location, StrPath
 from btc_dask.store import export
 from btc_dask.store.record import Snapshot
@@ -15,10 +23,10 @@ class Destinations:
     snapshot: Snapshot
 
     def table(self, out: StrPath, name_in_folder: str) -> Location:
-        place = self._place(out)
+        place = Location.parse(out, self.index.storage_options)
         if str(out).endswith("/") or "." not in place.name or place.is_folder():
-            place = self._checked(place / f"{name_in_folder}.parquet")
-        return place.checked_for_writing(export.FORMATS)
+            place /= f"{name_in_folder}.parquet"
+        return self._checked(place).checked_for_writing(export.FORMATS)
 
     def page(self, html: StrPath | None) -> Location | None:
         return self._place(html).checked_for_writing(gallery.FORMATS) if html else None
@@ -30,10 +38,31 @@ class Destinations:
         return self._checked(Location.parse(path, self.index.storage_options))
 
     def _checked(self, place: Location) -> Location:
-        """A result must not replace a part of the index, or what that is built from."""
-        folders = tuple(f"{self.index}/{folder}/" for folder in ("versions", "snapshots", "staging"))
-        if f"{place}/".startswith(folders):
+        """A result must not replace a part of the index, or of what that is built from."""
+        if any(_holds(f"{self.index}/{folder}", place) for folder in ("versions", "snapshots", "staging")):
             raise OptionError(f"{place} is among the index's own files; write results elsewhere")
-        if str(place) in (self.snapshot.source, self.snapshot.source_options.get("metadata")):
-            raise OptionError(f"{place} is the index's source or feed; write results elsewhere")
+        if self._is_input(place):
+            raise OptionError(f"{place} is part of the index's source or feed; write results elsewhere")
         return place
+
+    def _is_input(self, place: Location) -> bool:
+        """Even a new table would be read on the next update, unless it lies among images."""
+        source, feed = self.snapshot.source, self.snapshot.source_options.get("metadata")
+        is_table = bool(table_format(place.name, named=True))
+        if feed and is_table and _holds(feed, place):
+            return True
+        if not _holds(source, place):
+            return False
+        if is_table:
+            files = expand(Location.parse(source, self.index.storage_options))[1]
+            with contextlib.suppress(FileNotFoundError):
+                return all(
+                    kind_of(file.path) in (None, Kind.UNSURE) or is_clutter(file.path) for file in files
+                )
+        return kind_of(place.name) == Kind.FILE and place.exists()
+
+
+def _holds(url: str, place: Location) -> bool:
+    """Whether a file, folder or glob stands for the place, under any of its names."""
+    outer, inner = (text if "://" in text else os.path.realpath(text) for text in (url, str(place)))
+    return f"{inner}/".startswith(f"{outer}/") or bool(re.match(glob_translate(outer), inner))

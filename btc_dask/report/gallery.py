@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from btc_dask.features.distances import Metric, Rows, as_queries
+from btc_dask.features.distances import Metric, Rows, as_queries, part_sums
 from btc_dask.jit import read_only
 from btc_dask.report.portraits import Portrait
-from btc_dask.retrieval.contenders import part_sums
 from btc_dask.retrieval.queries import Asked
 from btc_dask.retrieval.topl import NO_OWNER, Integers
 from btc_dask.storage import Location, StrPath

@@ -13,7 +13,16 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from btc_dask.features.distances import Queries, Rows, Terms, as_queries, finished, part_sum, sum_limit
+from btc_dask.features.distances import (
+    TILE_ROWS,
+    Queries,
+    Rows,
+    Terms,
+    as_queries,
+    finished,
+    part_sum,
+    sum_limit,
+)
 from btc_dask.jit import borrowing, kernel, read_only
 from btc_dask.lanes import prefetch
 
@@ -24,7 +33,7 @@ Members = NDArray[np.int32]
 #: Fills the places that no row has taken. As a distance it is NaN.
 NO_HIT = np.iinfo(np.int64).max
 NO_OWNER = -1
-TILE_ROWS = 256  # Stays in the CPU's cache while every query passes over it.
+_ROW_BITS = 0xFFFFFFFF
 _LOOK_AHEAD, _CACHE_LINE = 16, 64
 
 
@@ -111,7 +120,7 @@ def distances_between(rows: Rows, others: Rows, terms: Terms) -> NDArray[np.floa
 
 
 def rows_of(hits: Hits) -> Integers:
-    return hits & 0xFFFFFFFF
+    return hits & _ROW_BITS
 
 
 def distances_of(hits: Hits) -> NDArray[np.float32]:
@@ -121,6 +130,11 @@ def distances_of(hits: Hits) -> NDArray[np.float32]:
 @borrowing
 def hit(distance: float, row: int) -> int:
     return np.int64(np.float32(distance).view(np.uint32)) << 32 | row  # type: ignore[return-value]
+
+
+@borrowing
+def row_of(found: int) -> int:
+    return found & _ROW_BITS
 
 
 @borrowing

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from btc_dask import execution
 from btc_dask.errors import NotPublishedError, OptionError
-from btc_dask.features.distances import Metric, Terms, as_queries
+from btc_dask.features.distances import Metric, Terms, as_queries, part_sums
 from btc_dask.jit import read_only
 from btc_dask.results import Result
-from btc_dask.retrieval import contenders
+from btc_dask.retrieval import contenders, scoring
 from btc_dask.retrieval.blocks import Block
 from btc_dask.retrieval.contenders import Contenders, Field
 from btc_dask.retrieval.evaluation import Trial
@@ -166,7 +166,7 @@ class Fitness:
         shares = np.array_split(scaled, min(self._shares, len(scaled)))
         tasks = [
             execution.task(
-                contenders.relevant_ranked, found, weights=share, kind=self._terms.kind, top=self._top
+                scoring.relevant_ranked, found, weights=share, kind=self._terms.kind, top=self._top
             )
             for found in self._found
             for share in shares
@@ -198,7 +198,7 @@ def _block_contenders(
     step = max(_PAIRS_AT_ONCE // max(len(members), 1), 1)
     for first in range(0, len(own), step):
         queries = as_queries(sample.rows[first : first + step], terms)
-        for query, sums in enumerate(contenders.part_sums(rows, members, queries, terms), first):
+        for query, sums in enumerate(part_sums(rows, members, queries, terms), first):
             field = Field(sums, member_classes == classes[query], owners)
             found.append(contenders.narrowed(field, top, has_products, int(own[query])))
     return contenders.collect(found, has_products)

@@ -85,6 +85,7 @@ def test_output_for_people_keeps_names_as_text(disk):
         ("evaluate {index}", 2, "Missing option '--label'"),
         ("evaluate {index} --label folder --plot a.doc", 2, "must end in"),
         ("info {index} --version 5", 1, "does not exist"),
+        ("member --leader 127.0.0.1:9 --rank 0 --pods 1 info {index}", 2, "info does not run on a cluster"),
         ("serch", 2, "No such command"),
     ],
 )

@@ -4,10 +4,10 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from btc_dask.features.distances import Metric, aligned, as_queries
+from btc_dask.features.distances import Metric, aligned, as_queries, part_sums
 from btc_dask.features.recipe import DISTANCES
 from btc_dask.jit import read_only
-from btc_dask.retrieval import contenders, topl
+from btc_dask.retrieval import contenders, scoring, topl
 from tests import oracles
 
 
@@ -71,9 +71,7 @@ def test_contenders_score_any_weights_as_a_full_ranking_does(problem, top, photo
             contenders.narrowed(
                 contenders.Field(sums, relevant[members], owners[members]), top, has_products, int(own)
             )
-            for sums, own in zip(
-                contenders.part_sums(prepared, read_only(members), queries, even), owners, strict=False
-            )
+            for sums, own in zip(part_sums(prepared, read_only(members), queries, even), owners, strict=False)
         ]
         return contenders.collect(fields, has_products)
 
@@ -92,5 +90,5 @@ def test_contenders_score_any_weights_as_a_full_ranking_does(problem, top, photo
     swarm = np.array(
         [list(metric.weights.values()), *random.uniform(0.1, 3, (4, len(metric.parts)))], np.float32
     )
-    scores = contenders.relevant_ranked(found, swarm * even.weights, even.kind, top)
+    scores = scoring.relevant_ranked(found, swarm * even.weights, even.kind, top)
     assert scores.tolist() == list(map(expected, swarm))
