@@ -1,21 +1,60 @@
-"""Undo the one setting of Dask's that slows indexing by a third."""
+"""What a Dask worker does with freed memory: it keeps that for the next task, until it runs short."""
 
 import ctypes
 import os
 import platform
+import sys
+from collections.abc import Callable
 from functools import cache
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_SHORT = 0.6  # Of the worker's limit. Dask spills results at 0.7, and starts no task past 0.8.
+
+
+def call_tidily(function: Callable[..., T], /, *inputs: Any, **constants: Any) -> T:
+    """Every task runs through this."""
+    if (worker := _worker()) is None:
+        return function(*inputs, **constants)
+    _reuse_buffers()
+    try:
+        return function(*inputs, **constants)
+    finally:
+        limit = worker.memory_manager.memory_limit
+        if limit and worker.monitor.get_process_memory() > _SHORT * limit:
+            _give_back()
+
+
+def _worker() -> Any:
+    try:
+        return sys.modules["distributed"].get_worker()
+    except (KeyError, ValueError):
+        return None
 
 
 @cache
-def reuse_buffers() -> None:
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
+@cache
+def _reuse_buffers() -> None:
     """Let malloc keep a freed buffer for the next image or chunk.
 
     Dask's nanny starts workers with `MALLOC_TRIM_THRESHOLD_=65536`, so each image's buffers go back to
-    the system and are faulted in again. A value that the operator chose is left alone.
+    the system and are faulted in again, which slows indexing by a third. The operator's own value stands.
     """
-    if os.environ.get("MALLOC_TRIM_THRESHOLD_") == "65536" and platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
+    if os.environ.get("MALLOC_TRIM_THRESHOLD_") == "65536" and (libc := _glibc()):
         libc.mallopt(_M_MMAP_THRESHOLD, 2**25)  # The most that glibc would reach by itself.
         libc.mallopt(_M_TRIM_THRESHOLD, 2**26)
+
+
+def _give_back() -> None:
+    """Dask counts freed memory as used, and would pause the worker for it, for ever."""
+    import pyarrow as pa
+
+    pa.default_memory_pool().release_unused()
+    if libc := _glibc():
+        libc.malloc_trim(0)

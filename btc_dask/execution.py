@@ -15,8 +15,10 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.system import CPU_COUNT
 from toolz import partition_all
 
+from btc_dask.allocator import call_tidily
 from btc_dask.errors import BtcDaskError
 from btc_dask.monitor import SILENT, Monitor
+from btc_dask.stalls import stall_reported
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -76,7 +78,7 @@ def process_count() -> int:
 def task(function: Callable[..., Any], /, *inputs: Any, **constants: Any) -> Delayed:
     """A call on other tasks' results. Dask neither hashes nor looks inside the constants."""
     name = getattr(function, "func", function).__name__.strip("_").replace("_", "-")
-    return dask.delayed(partial(function, **constants), name=name, pure=False)(*inputs)
+    return dask.delayed(partial(call_tidily, function, **constants), name=name, pure=False)(*inputs)
 
 
 def constant(value: Any) -> Delayed:
@@ -148,7 +150,9 @@ def run(
             graph = HighLevelGraph.merge(*(one.dask for one in tasks))
             return list(dask.threaded.get(dict(graph), [one.key for one in tasks], callbacks=[hooks], **pool))
         if monitor is SILENT and not allow_deaths:
-            return list(dask.compute(*tasks, scheduler=client, optimize_graph=False))
+            futures = client.compute(list(tasks), optimize_graph=False)
+            with stall_reported(client, lambda: client.cancel(futures)):
+                return list(client.gather(futures))
         return _run_watched(
             client, tasks, watch or (), lambda key: advance(amounts.get(key, 0)), allow_deaths
         )
@@ -167,17 +171,22 @@ def _run_watched(
     results = dict.fromkeys(one.key for one in tasks)
     # No list of the futures is kept: the cluster may drop each result once it has been seen.
     pending = as_completed(client.compute(list(wanted.values()), optimize_graph=False))
-    try:
-        for future in pending:
-            try:
-                if future.key in results or future.status != "finished":
-                    results[future.key] = future.result()
-            except KilledWorker:
-                if not allow_deaths:
-                    raise
-            finished(future.key)
-    finally:
+
+    def cancel() -> None:
         client.cancel(list(pending.futures))
+
+    try:
+        with stall_reported(client, cancel):
+            for future in pending:
+                try:
+                    if future.key in results or future.status != "finished":
+                        results[future.key] = future.result()
+                except KilledWorker:
+                    if not allow_deaths:
+                        raise
+                finished(future.key)
+    finally:
+        cancel()
     return [results[one.key] for one in tasks]
 
 

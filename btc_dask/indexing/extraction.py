@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from toolz import partition_all
 
 from btc_dask import execution
+from btc_dask.allocator import call_tidily
 from btc_dask.errors import BadIndexError, HostDownError, ImageError, UnavailableImageError
 from btc_dask.features.codebooks import Codebooks
 from btc_dask.features.extract import extractor_for
@@ -90,7 +91,8 @@ def extract(shards: Sequence[Shard], job: Extraction, monitor: Monitor) -> Extra
     with monitor.stage("Indexing", sum(shard.entries.rows for shard in shards)) as advance:
         for wave in partition_all(_SHARDS_AT_ONCE, shards):
             work = [_Work(shard, job.staged_path(shard) in finished) for shard in wave]
-            bag = dask.bag.from_sequence(work, partition_size=1).map(_stage, execution.constant(job))
+            bag = dask.bag.from_sequence(work, partition_size=1)
+            bag = bag.map(partial(call_tidily, _stage), execution.constant(job))
             sizes = [shard.entries.rows for shard in wave]
             results = execution.run(
                 bag.to_delayed(),

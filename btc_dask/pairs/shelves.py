@@ -12,7 +12,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from btc_dask import execution
-from btc_dask.allocator import reuse_buffers
 from btc_dask.features.distances import Rows
 from btc_dask.monitor import Monitor
 from btc_dask.pairs.cells import Cells, Probes
@@ -54,7 +53,6 @@ class Shelves:
         ]
 
     def queries(self, batch: Batch) -> pa.Table:
-        reuse_buffers()
         table = load(self.scratch.file("shelf", batch.shelf))
         return table.take(np.flatnonzero(table["is_query"])[batch.start : batch.stop])
 

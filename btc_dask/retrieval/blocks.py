@@ -12,7 +12,6 @@ from dask.delayed import Delayed
 from numpy.typing import NDArray
 
 from btc_dask import execution
-from btc_dask.allocator import reuse_buffers
 from btc_dask.features.distances import aligned
 from btc_dask.retrieval.topl import Candidates, Integers, Members
 from btc_dask.sampling import tickets
@@ -92,7 +91,6 @@ def _blocks(groups: Sequence[Sequence[Chunk]], layout: Layout) -> Blocks:
 
 
 def read_block(chunks: Sequence[Chunk], layout: Layout) -> Block:
-    reuse_buffers()
     start, stop, product = chunks[0].span.start, chunks[-1].span.stop, layout.product_column
     if len(chunks) == 1:
         rows = chunks[0].read_features()

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 
-from btc_dask.allocator import reuse_buffers
 from btc_dask.errors import ImageError, OptionError, UnavailableImageError
 from btc_dask.limits import check_file_size
 from btc_dask.sources import archives, parquet
@@ -69,7 +68,6 @@ class Reader:
 
     def read(self, table: pa.Table) -> Iterator[Content]:
         """Each entry's bytes, or why there are none. Members must come in their container's order."""
-        reuse_buffers()
         rows = map(Entry, *(table[f"_{name}"].to_pylist() for name in Entry._fields))
         for container, grouped in groupby(rows, lambda row: row.file if row.kind >= Kind.TAR else None):
             group = list(grouped)
