@@ -21,7 +21,8 @@ _WAIT_FOR_WORKERS = 120
 # A cluster takes seconds to start. Indexing holds the interpreter lock for a tenth to a third of its time, so
 # past four cores processes soon repay that. On fewer, a long job gains by outliving an image that kills it.
 _SECONDS_THAT_REPAY_A_CLUSTER = 60 if CPU_COUNT > 4 else 300 * CPU_COUNT
-_SMALLEST_WORKER, _BESIDE_A_LOCAL_CLUSTER = 640 * 2**20, 768 * 2**20
+# An idle worker that has compiled the kernels holds 600 MB, and Dask pauses one at 80% of its limit.
+_SMALLEST_WORKER, _BESIDE_A_LOCAL_CLUSTER = 10**9, 768 * 2**20
 
 # With no address, or None, Dask would serve HTTP on every interface.
 QUIET: dict[str, Any] = {"dashboard_address": "127.0.0.1:0", "silence_logs": logging.CRITICAL}
