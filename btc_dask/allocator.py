@@ -16,22 +16,21 @@ _SHORT = 0.6  # Of the worker's limit. Dask spills results at 0.7, and starts no
 
 def call_tidily(function: Callable[..., T], /, *inputs: Any, **constants: Any) -> T:
     """Every task runs through this."""
-    if (worker := _worker()) is None:
-        return function(*inputs, **constants)
     _reuse_buffers()
     try:
         return function(*inputs, **constants)
     finally:
-        limit = worker.memory_manager.memory_limit
-        if limit and worker.monitor.get_process_memory() > _SHORT * limit:
+        if _is_short():
             _give_back()
 
 
-def _worker() -> Any:
+def _is_short() -> bool:
     try:
-        return sys.modules["distributed"].get_worker()
-    except (KeyError, ValueError):
-        return None
+        worker = sys.modules["distributed"].get_worker()
+    except (KeyError, ValueError):  # This is no worker.
+        return False
+    limit = worker.memory_manager.memory_limit
+    return bool(limit and worker.monitor.get_process_memory() > _SHORT * limit)
 
 
 @cache
@@ -43,8 +42,8 @@ def _glibc() -> ctypes.CDLL | None:
 def _reuse_buffers() -> None:
     """Let malloc keep a freed buffer for the next image or chunk.
 
-    Dask's nanny starts workers with `MALLOC_TRIM_THRESHOLD_=65536`, so each image's buffers go back to
-    the system and are faulted in again, which slows indexing by a third. The operator's own value stands.
+    Dask's nanny sets `MALLOC_TRIM_THRESHOLD_=65536` for workers, and for any other child of its process.
+    Each image's buffers are then faulted in anew, which slows indexing by a third. Another value stands.
     """
     if os.environ.get("MALLOC_TRIM_THRESHOLD_") == "65536" and (libc := _glibc()):
         libc.mallopt(_M_MMAP_THRESHOLD, 2**25)  # The most that glibc would reach by itself.
