@@ -157,10 +157,12 @@ def ten_million(options: argparse.Namespace) -> Iterator[dict]:
 
 
 def scaling(options: argparse.Namespace) -> Iterator[dict]:
-    source = shop.shards(options.data, options.work, 100_000)
-    for workers in (count for count in (1, 2, 4, 8, 16) if count <= CORES):
-        with limited_cluster(workers) as client:
-            yield {"workers": workers, **measured(client, "index", source, fresh(options.work / "index"))}
+    for size in options.sizes:
+        source = shop.shards(options.data, options.work, size)
+        for workers in (count for count in (1, 2, 4, 8, 16) if count <= CORES):
+            with limited_cluster(workers) as client:
+                result = measured(client, "index", source, fresh(options.work / "index"))
+            yield {"workers": workers, **result}
 
 
 def main() -> None:

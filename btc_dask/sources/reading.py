@@ -1,5 +1,6 @@
 """The bytes of a shard's entries, fetched ahead of the decoder."""
 
+import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,6 +16,7 @@ from btc_dask.limits import check_file_size
 from btc_dask.sources import archives, parquet
 from btc_dask.sources.entries import Kind
 from btc_dask.sources.files import changed_meanwhile, describe, open_file, read_exactly, read_image_file
+from btc_dask.sources.hints import hints_for
 from btc_dask.sources.source import Source
 from btc_dask.storage import Location, is_web_url
 
@@ -75,7 +77,8 @@ class Reader:
                 requests = (
                     _Request(partial(self._fetch_file, one), one.size or _UNKNOWN_SIZE) for one in group
                 )
-                yield from _ahead(requests, self._root.is_local and "://" not in group[0].file)
+                hints = hints_for(os.path.join(self._root.path, one.file) for one in group)
+                yield from _ahead(requests, self._root.is_local and "://" not in group[0].file, hints)
             else:
                 yield from self._members(self._root / container, group)
 
@@ -167,11 +170,15 @@ def _fetch_span(location: Location, span: Sequence[Entry], size: int) -> list[Co
     ]
 
 
-def _ahead(requests: Iterable[_Request], may_be_quick: bool) -> Iterator[Content]:
-    """The requests' results in order, with a window of later ones under way."""
-    requests, lag = iter(requests), 0.0
+def _ahead(requests: Iterable[_Request], may_be_quick: bool, hints: Iterable[None] = ()) -> Iterator[Content]:
+    """The requests' results in order, with a window of later ones under way.
+
+    A quick disk is only given `hints`. Once it lags, as a network mount does, threads take over.
+    """
+    requests, hints, lag = iter(requests), iter(hints), 0.0
     while may_be_quick and lag < 20 * _SLOW_READ and (request := next(requests, None)):
         started = time.perf_counter()
+        next(hints, None)
         contents = request.fetch()
         lag = max(lag + time.perf_counter() - started - _SLOW_READ - request.size * 1e-9, 0)
         yield from contents
