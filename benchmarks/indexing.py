@@ -5,7 +5,7 @@ from benchmarks.harness import CORES, command, fresh, parser, report
 from benchmarks.peers import decoding_seconds
 from btc_dask.codec.settings import BLOCK_SIZES, DIFFUSION_KERNELS, ENCODERS
 
-MAIN = ["--recipe edbtc", f"--recipe edbtc --workers {CORES}"]
+MAIN = [*(f"--recipe {name}" for name in ENCODERS), f"--recipe edbtc --workers {CORES}"]
 EVERY = [
     *(f"--recipe {name} --block-size {size}" for name in ENCODERS for size in BLOCK_SIZES),
     *(f"--recipe edbtc --kernel {name}" for name in list(DIFFUSION_KERNELS)[1:]),
@@ -22,7 +22,8 @@ def main() -> None:
     options = arguments.parse_args()
     folder = inputs.photos(options.data, options.work, options.images)
     paths, rows = sorted(folder.glob("*/*.jpg")), []
-    bare = min(decoding_seconds(paths) for _ in range(2))
+    some = paths[:20_000]  # Few enough to stay in memory, so that the limit never waits for the disk.
+    bare = min(decoding_seconds(some) for _ in range(3)) * len(paths) / len(some)
     for case in options.case or (EVERY if options.every else MAIN):
         command(
             "index", folder / "0000", fresh(options.work / "index"), "--limit", 8, *case.split()
