@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import sys
+import uuid
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -78,7 +79,8 @@ def process_count() -> int:
 def task(function: Callable[..., Any], /, *inputs: Any, **constants: Any) -> Delayed:
     """A call on other tasks' results. Dask neither hashes nor looks inside the constants."""
     name = getattr(function, "func", function).__name__.strip("_").replace("_", "-")
-    return dask.delayed(partial(call_tidily, function, **constants), name=name, pure=False)(*inputs)
+    call = dask.delayed(partial(call_tidily, function, **constants), name=name)
+    return call(*inputs, dask_key_name=f"{name}-{uuid.uuid4().hex}")
 
 
 def constant(value: Any) -> Delayed:

@@ -1,4 +1,4 @@
-"""End a wait that Dask never would: for a worker that is paused for memory and has nothing to free."""
+"""End a wait that Dask never would: for a worker that stays paused, or for a local one that is gone."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -40,6 +40,11 @@ def stall_reported(client: "Client", cancel: Callable[[], object]) -> Iterator[N
 
 
 def _stall(client: "Client") -> str | None:
+    from distributed import LocalCluster
+
+    # Any other cluster may be waiting for a machine.
+    if isinstance(client.cluster, LocalCluster) and not client.cluster.workers:
+        return "the job has stalled: the LocalCluster has no worker left; start one with more memory for each"
     workers = client.scheduler_info(n_workers=-1).get("workers", {})
     paused = [address for address, worker in workers.items() if worker["status"] == "paused"]
     if not paused or any(worker["metrics"]["task_counts"].get("executing") for worker in workers.values()):

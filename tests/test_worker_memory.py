@@ -67,3 +67,11 @@ def test_a_paused_worker_may_finish_a_long_task(tight):
         return "finished"
 
     assert execution.run([execution.task(hold)]) == ["finished"]
+
+
+def test_a_local_cluster_that_has_lost_its_workers_ends_the_job_with_an_error(tight):
+    tight.cluster.scale(0)
+    while tight.nthreads():
+        time.sleep(0.05)
+    with pytest.raises(BtcDaskError, match="has no worker left"):
+        execution.run([execution.constant(7)])

@@ -60,6 +60,8 @@ class Runtime(Progress):
 
         self._may_start_cluster = False
         processes, memory = Sizing(workers, self._memory).shared(_BESIDE_A_LOCAL_CLUSTER)
+        # Else a worker is given up for good if it is restarting 15 s after an earlier death.
+        self._stack.enter_context(dask.config.set({"distributed.deploy.lost-worker-timeout": "365d"}))
         cluster = LocalCluster(
             n_workers=processes,
             threads_per_worker=1,

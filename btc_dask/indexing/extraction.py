@@ -91,8 +91,7 @@ def extract(shards: Sequence[Shard], job: Extraction, monitor: Monitor) -> Extra
     with monitor.stage("Indexing", sum(shard.entries.rows for shard in shards)) as advance:
         for wave in partition_all(_SHARDS_AT_ONCE, shards):
             work = [_Work(shard, job.staged_path(shard) in finished) for shard in wave]
-            bag = dask.bag.from_sequence(work, partition_size=1)
-            bag = bag.map(partial(call_tidily, _stage), execution.constant(job))
+            bag = dask.bag.from_sequence(work, partition_size=1).map(_index_shard, execution.constant(job))
             sizes = [shard.entries.rows for shard in wave]
             results = execution.run(
                 bag.to_delayed(),
@@ -111,6 +110,10 @@ def extract(shards: Sequence[Shard], job: Extraction, monitor: Monitor) -> Extra
 class _Work:
     shard: Shard
     is_staged: bool
+
+
+def _index_shard(work: _Work, job: Extraction) -> Staged:
+    return call_tidily(_stage, work, job)
 
 
 def _stage(work: _Work, job: Extraction) -> Staged:
