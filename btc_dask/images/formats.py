@@ -1,16 +1,23 @@
 """The image formats that are read. No other decoder of Pillow's is ever run."""
 
 import io
-from collections.abc import Callable
+import math
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 
-from PIL import ImageFile
+from PIL import Image, ImageFile
 
 from btc_dask.errors import ImageError, UnavailableImageError
+from btc_dask.images.markers import claimed_size
+from btc_dask.limits import MAX_JPEG_PIXELS, check_dimensions
 
 #: Bytes that tell any of the formats from the others.
 SIGNATURE_BYTES = 16
+
+_PILLOWS_LIMIT, _RAISING = Image.MAX_IMAGE_PIXELS or math.inf, threading.Lock()
 
 _AVIF_BRANDS = (b"avif", b"avis")
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
@@ -49,7 +56,23 @@ def open_image(data: bytes) -> ImageFile.ImageFile:
     if name is None:
         known = "a JPEG, PNG, WebP, AVIF, GIF, TIFF, BMP or HEIC image"
         raise ImageError(f"not {known}" if data else "the file is empty")
-    return _opener(name)(io.BytesIO(data))
+    with _allowing(claimed_size(data) if name == "Jpeg" else None):
+        return _opener(name)(io.BytesIO(data))
+
+
+@contextmanager
+def _allowing(jpeg_size: tuple[int, int] | None) -> Iterator[None]:
+    """From 13.1, Pillow's JPEG parser applies that limit itself. It is raised for one header at a time."""
+    if not jpeg_size or (pixels := math.prod(jpeg_size)) <= _PILLOWS_LIMIT:
+        yield
+        return
+    check_dimensions(*jpeg_size, limit=MAX_JPEG_PIXELS)
+    with _RAISING:
+        before, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, pixels
+        try:
+            yield
+        finally:
+            Image.MAX_IMAGE_PIXELS = before
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 BASELINE, PROGRESSIVE, HUFFMAN, END, SCAN, QUANTISERS, RESTARTS = 0xC0, 0xC2, 0xC4, 0xD9, 0xDA, 0xDB, 0xDD
@@ -49,9 +50,22 @@ def segments(data: bytes, last: int = END) -> Iterator[tuple[int, bytes, memoryv
 def frame_size(body: bytes) -> tuple[int, int]:
     """The width and height in a frame's header, which must be of one or three 8-bit components."""
     require(len(body) in (9, 15) and body[0] == 8 and len(body) == 6 + 3 * body[5])
-    size = int.from_bytes(body[3:5]), int.from_bytes(body[1:3])
+    size = _size(body)
     require(all(size))
     return size
+
+
+def claimed_size(data: bytes) -> tuple[int, int] | None:
+    """The width and height, whatever the components."""
+    with suppress(NotUnderstoodError):
+        for marker, body, _ in segments(data, SCAN):
+            if BASELINE <= marker <= PROGRESSIVE:
+                return _size(body)
+    return None
+
+
+def _size(body: bytes) -> tuple[int, int]:
+    return int.from_bytes(body[3:5]), int.from_bytes(body[1:3])
 
 
 def plain_frame(data: bytes) -> Frame | None:

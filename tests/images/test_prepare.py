@@ -217,9 +217,13 @@ def test_a_size_past_the_limit_is_refused_from_the_header(kind, size):
         prepare(claiming(kind, *size), 384)
 
 
-def test_a_200_megapixel_jpeg_passes():
-    picture = prepare(saved(Image.new("L", (16_320, 12_240), 90), "JPEG"), 384)
-    assert (picture.pixels.shape, picture.original_size) == ((288, 384), (16_320, 12_240))
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("size", [(12_000, 9_000), (16_320, 12_240)])
+@pytest.mark.parametrize("extra", [{}, {"exif": Image.Exif().tobytes()}])
+def test_a_phones_largest_jpegs_pass_and_pillows_limit_stands(size, extra):
+    limit = Image.MAX_IMAGE_PIXELS
+    picture = prepare(saved(Image.new("L", size, 90), "JPEG", **extra), 384)
+    assert (picture.pixels.shape, picture.original_size, Image.MAX_IMAGE_PIXELS) == ((288, 384), size, limit)
     assert (to_rgb(picture.pixels) == 90).all()
 
 
