@@ -32,13 +32,21 @@ class Option:
     low: float | None = None
     high: float | None = None
     metavar: str | None = None
+    #: The flag may be repeated, and the keyword takes one value or a list. Either gives a tuple.
+    repeatable: bool = False
 
     @property
     def flag(self) -> str:
         return "--" + self.name.replace("_", "-")
 
     def check(self, value: Any) -> Any:
-        """The value as a plain `kind`, or an error that says what is wrong with it."""
+        """The value as a plain `kind` or a tuple of them, or an error that says what is wrong with it."""
+        if not self.repeatable:
+            return self._checked(value)
+        is_list = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+        return tuple(map(self._checked, value if is_list else [value]))
+
+    def _checked(self, value: Any) -> Any:
         if isinstance(value, os.PathLike):
             value = os.fspath(value)
         if self.kind is dict and isinstance(value, str):
@@ -64,8 +72,9 @@ class Option:
             name, _, value = (piece.strip() for piece in pair.rpartition("="))
             if not name or not value:
                 raise OptionError(f'{self.flag} takes {self.metavar}, not "{text}"')
-            if name in pairs:
-                raise OptionError(f'{self.flag} names "{name}" twice')
+            for earlier in pairs:
+                if earlier.lower() == name.lower():
+                    raise OptionError(f'{self.flag} names "{name}" twice, as {pairs[earlier]} and {value}')
             pairs[name] = value
         return pairs
 

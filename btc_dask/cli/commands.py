@@ -8,7 +8,7 @@ import click
 
 import btc_dask
 from btc_dask.cli import output
-from btc_dask.cli.flags import as_json, computing, flags, memory
+from btc_dask.cli.flags import Group, as_json, computing, flags, memory
 from btc_dask.errors import BadIndexError
 from btc_dask.features.recipe import STREAM_OPTIONS
 from btc_dask.indexing.settings import BUILD_OPTIONS
@@ -62,7 +62,7 @@ def _records(frame: Any) -> list[dict[str, Any]]:
     return frame.astype(object).where(frame.notna(), None).to_dict("records")
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="btc-dask")
 def cli() -> None:
     """Find look-alike products among millions of photos, on plain CPUs.
@@ -129,7 +129,11 @@ def search(index: str, images: tuple[str, ...], version: int | None, as_json: bo
 @click.argument("out")
 @_where
 @click.option(
-    "--for", "for_", multiple=True, metavar="EXPR", help="List neighbours only for items that meet this."
+    "--for",
+    "for_",
+    multiple=True,
+    metavar="EXPR",
+    help="List neighbours only for items that meet this. May be repeated.",
 )
 @flags([*options_of(NeighborOptions).values(), VERSION])
 @computing

@@ -1,6 +1,7 @@
 """Click's flags, made from the options that the library declares."""
 
-from collections.abc import Callable, Iterable
+import copy
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import click
@@ -8,6 +9,30 @@ import click
 from btc_dask.options import Option
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Command(click.Command):
+    """Click keeps only the last value of a repeated flag. This refuses to lose the others."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        written, rest = list(args), super().parse_args(ctx, args)
+        # Parsed again, with twins that keep every value.
+        twins = {one: copy.copy(one) for one in self.get_params(ctx)}
+        single = [one for one in twins if isinstance(one, click.Option) and not (one.multiple or one.count)]
+        for flag in single:
+            twins[flag].multiple = True
+        parser = click.Command(self.name, params=list(twins.values()), add_help_option=False).make_parser(ctx)
+        given = parser.parse_args(written)[0]
+        for flag in single:
+            values = given.get(flag.name or "", [])
+            for other in values[1:]:
+                if flag.type_cast_value(ctx, other) != flag.type_cast_value(ctx, values[0]):
+                    ctx.fail(f'{flag.opts[0]} takes one value, but was given "{values[0]}" and "{other}"')
+        return rest
+
+
+class Group(click.Group):
+    command_class = Command
 
 
 def flags(options: Iterable[Option]) -> Callable[[F], F]:
@@ -26,12 +51,23 @@ def _flag(option: Option) -> Callable[[F], F]:
     if option.kind is bool:
         return click.option(option.flag, is_flag=True, default=None, help=option.help)
     choices = f" One of {', '.join(map(str, option.choices))}." if option.choices else ""
+    repeats = option.repeatable or option.kind is dict
+    default = "" if option.default in (None, ()) else f"  [default: {option.default}]"
     return click.option(
         option.flag,
+        multiple=repeats,
+        callback=(lambda _, __, values: _together(option, values)) if repeats else None,
         type=str if option.kind is dict else option.kind,
         metavar=option.metavar or ("N" if option.kind is int else "NAME"),
-        help=option.help + choices + ("" if option.default is None else f"  [default: {option.default}]"),
+        help=option.help + choices + " May be repeated." * repeats + default,
     )
+
+
+def _together(option: Option, values: Sequence[Any]) -> Any:
+    """What a repeated flag's keyword would be given."""
+    if not values:
+        return None
+    return values if option.repeatable else ",".join(dict.fromkeys(one.rstrip(", ") for one in values))
 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
