@@ -199,8 +199,8 @@ class Index:
     ) -> pd.DataFrame:
         """Every item's `top` nearest: `id`, `rank`, `neighbor` and `distance`, held in memory.
 
-        `where` limits the candidates and `for_` the queries. `options` are `same`, `approximate`,
-        `distance` and `weights`. The frame's `attrs["recall"]` is that of a sample.
+        `where` limits the candidates and `for_` the queries. `options` are `same` (a column or a list),
+        `approximate`, `distance` and `weights`. The frame's `attrs["recall"]` is that of a sample.
         """
         from btc_dask.pairs.neighbors import neighbors_table
 
@@ -312,15 +312,14 @@ class Index:
     def _layout(self, columns: Sequence[str]) -> blocks.Layout:
         return blocks.Layout(self.parts, columns, self._snapshot.product_column)
 
-    def _scope(self, where: Where, for_: Where, same: str | None = None) -> "Scope":
+    def _scope(self, where: Where, for_: Where, same: Sequence[str] = ()) -> "Scope":
         from btc_dask.pairs.survey import Scope
 
         columns = self._columns
         candidates = parse_filter(where, columns)
         asking = candidates if for_ is where else parse_filter(for_, columns, "--for")
-        return Scope(
-            self._chunks, self._layout([]), candidates, asking, find_column(same, columns) if same else None
-        )
+        shared = sorted({find_column(name, columns) for name in same if name})
+        return Scope(self._chunks, self._layout([]), candidates, asking, shared)
 
     def _search(
         self, images: Any, ids: Any, where: Where, options: Mapping[str, Any], pictured: bool

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from benchmarks.synthetic import publish_rows
 from tests import oracles
+from tests.samples import SMALL_BINS
 
 COMPARE = {
     "==": operator.eq,
@@ -27,6 +28,14 @@ VALUES = {
     "stock": [-1, 0, 7],
     "new": [True, False],
 }
+
+
+def stored_table(table, template, folder, chunk_rows=2):
+    """An index of identical rows, whose items keep their Arrow types."""
+    path = shutil.copytree(template, tempfile.mkdtemp(dir=folder), dirs_exist_ok=True)
+    parts = (table[at : at + chunk_rows] for at in range(0, len(table), chunk_rows))
+    chunks = ((np.zeros((len(part), SMALL_BINS), np.uint8), part) for part in parts)
+    return publish_rows(path, chunks, len(table), chunk_rows)
 
 
 @dataclass

@@ -50,7 +50,7 @@ class Scope:
     layout: Layout
     candidates: Filter = ()
     queries: Filter = ()
-    same: str | None = None
+    same: Sequence[str] = ()
 
     @property
     def rows(self) -> int:
@@ -61,10 +61,10 @@ class Scope:
         return [{"scope": replace(self, chunks=group)} for group in partition_all(chunks, self.chunks)]
 
     def read(self) -> tuple[Block, Roles]:
-        """An item with an empty `same` cell is in no category, and takes no part."""
-        columns = [*columns_of(self.candidates, self.queries), *filter(None, [self.same])]
+        """An item with an empty cell in any column of `same` is in no category, and takes no part."""
+        columns = [*columns_of(self.candidates, self.queries), *self.same]
         block = read_block(self.chunks, Layout(self.layout.parts, columns, self.layout.product_column))
-        keys = keys_of(block.items, self.same) if self.same else np.zeros(len(block.items), np.int64)
+        keys = keys_of(block.items, *self.same)
         is_query = is_candidate = matches(block, self.candidates) & (keys >= 0)
         if self.queries is not self.candidates:
             is_query = matches(block, self.queries) & (keys >= 0)
@@ -107,7 +107,7 @@ def survey(scope: Scope, terms: Terms, approximate: bool, monitor: Monitor) -> S
     for flags, count in (("--where", counts[:, 1].sum()), ("--for", counts[:, 2].sum())):
         if not count:
             raise OptionError(
-                f"no item matches {flags}{' and has a value for --same' * bool(scope.same)}; "
+                f"no item matches {flags}{' and has a value for each --same' * bool(scope.same)}; "
                 "text is compared exactly, letter case included"
             )
     wanted, categories = counts[:, 1] // leaf_rows, keys.searchsorted(training.keys)

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dask.delayed import Delayed
 from numpy.typing import NDArray
+from pandas.util import hash_array
 
 from btc_dask import execution
 from btc_dask.features.distances import aligned
@@ -108,8 +109,12 @@ def read_block(chunks: Sequence[Chunk], layout: Layout) -> Block:
     return Block(start, candidates, items, np.arange(stop - start, dtype=np.int32))
 
 
-def keys_of(items: pa.Table, column: str) -> Integers:
-    """A 62-bit hash of each cell, above any row number; -1 for an empty cell."""
-    text = as_text(items[column], column)
-    hashes = (tickets(text.fill_null(""), 0) >> np.uint64(2)).astype(np.int64) | 1 << 62
-    return np.where(text.is_valid(), hashes, -1)
+def keys_of(items: pa.Table, *columns: str) -> Integers:
+    """A 62-bit hash of each item's cells, above any row number; -1 where one of them is empty."""
+    hashes, is_empty = np.zeros(len(items), np.uint64), np.zeros(len(items), bool)
+    for column in columns:
+        text = as_text(items[column], column)
+        # Mixed first, or (a, b) would be (b, a), and every (a, a) the same.
+        hashes = hash_array(hashes) ^ tickets(text.fill_null(""), 0)
+        is_empty |= np.asarray(pc.or_(text.is_null(), items[column].is_null(nan_is_null=True)))
+    return np.where(is_empty, -1, (hashes >> np.uint64(2)).astype(np.int64) | 1 << 62)

@@ -24,8 +24,8 @@ class RankOptions:
 @dataclass(frozen=True)
 class NeighborOptions(RankOptions):
     top: int = option(20, "How many neighbours to list for each item.", low=1, high=1000, metavar="L")
-    same: str | None = option(
-        None, "Keep neighbours to items with the same value here.", kind=str, metavar="COLUMN"
+    same: tuple[str, ...] = option(
+        (), "Keep neighbours to items with the same value here.", kind=str, metavar="COLUMN", repeatable=True
     )
     approximate: bool = option(False, "Compare each item only with likely candidates, and report the recall.")
 

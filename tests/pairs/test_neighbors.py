@@ -4,22 +4,26 @@ import os
 import dask.config
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
 import btc_dask
 from btc_dask import OptionError
-from tests.catalogues import Catalogue, catalogues, filters
+from btc_dask.cli.commands import cli
+from tests.catalogues import Catalogue, catalogues, filters, stored_table
 from tests.samples import SMALL_BINS, shop
 
 
-@given(
-    catalogues(SMALL_BINS), filters(), filters(), st.sampled_from([None, "kind", "stock"]), st.integers(1, 9)
-)
+SAME = [None, "kind", "stock", ["new"], ["kind", "new"], ["new", "stock", "new"]]
+
+
+@given(catalogues(SMALL_BINS), filters(), filters(), st.sampled_from(SAME), st.integers(1, 9))
 def test_neighbors_equal_brute_force(template, tmp_path, catalogue, where, for_, same, top):
     index, items, expected = catalogue.stored(template, tmp_path), catalogue.items, []
-    categories = items[same].factorize()[0] if same else np.zeros(len(items))
+    categories = items.groupby(same).ngroup().fillna(-1).to_numpy() if same else np.zeros(len(items))
     queries = np.flatnonzero(catalogue.matching(for_) & (categories >= 0))
     if not len(queries) or not (catalogue.matching(where) & (categories >= 0)).any():
         with pytest.raises(OptionError, match="no item matches"):
@@ -37,6 +41,21 @@ def test_neighbors_equal_brute_force(template, tmp_path, catalogue, where, for_,
     assert list(found[["id", "rank", "neighbor", "distance"]].itertuples(index=False, name=None)) == expected
 
 
+def test_each_same_column_is_matched_apart(template, tmp_path):
+    cells = [(1, 2), (2, 1), (1, 1), (2, 2), (1, 12), (11, 2), (1, np.nan), (np.nan, 1)] * 2
+    items = pd.DataFrame(cells, columns=["a", "b"]).assign(id=list("ABCDEFGHabcdefgh"))
+    table = pa.table({name: pa.array(column.to_numpy()) for name, column in items.items()})  # NaN, not null.
+    index = stored_table(table, template, tmp_path)
+    found = index.neighbors(same=["a", "B"])
+    assert "".join(found["id"]) == "".join(found["neighbor"]).swapcase() == "ABCDEFabcdef"
+    out = tmp_path / "out.csv"
+    call = ["neighbors", str(index._root), str(out), "--same", "a", "--same", "b"]
+    assert CliRunner().invoke(cli, call).exit_code == 0
+    pd.testing.assert_frame_equal(
+        pd.read_csv(out).sort_values("id", ignore_index=True), found, check_dtype=False
+    )
+
+
 @pytest.fixture(scope="module")
 def large(template, tmp_path_factory):
     """Rows near a few-dimensional surface, as photos' are, in two large categories and a small one."""
@@ -46,6 +65,7 @@ def large(template, tmp_path_factory):
         {
             "id": [f"{row:04d}" for row in range(4000)],
             "kind": random.choice(list("abc"), 4000, p=[0.6, 0.39, 0.01]),
+            "odd": np.arange(4000) % 2,
         }
     )
     return Catalogue(rows.clip(0, 255).astype(np.uint8), items, 900).stored(
@@ -99,6 +119,11 @@ def test_it_estimates_first_and_resumes(large, tmp_path):
     with pytest.raises(KeyboardInterrupt), dask.config.set(num_workers=1):
         index.write_neighbors(out, 3)
     assert index.write_neighbors(out, 3, weights={"color": 0}).resumed == 0  # Another job's parts are no use.
+    for same, resumes in ((["kind"], False), (["odd"], False), (["odd", "Kind"], True)):
+        events.clear()
+        with pytest.raises(KeyboardInterrupt), dask.config.set(num_workers=1):
+            index.write_neighbors(out, 3, same=["kind", "odd"])
+        assert bool(index.write_neighbors(out, 3, same=same).resumed) == resumes
 
 
 def test_workers_write_to_a_bucket(s3, minio, client):
@@ -116,6 +141,7 @@ def test_workers_write_to_a_bucket(s3, minio, client):
     [
         ("n.xlsx", {}, r"must end in \.parquet"),
         ("n.csv", {"same": "knd"}, 'did you mean "kind"'),
+        ("n.csv", {"same": ["kind", 5]}, "--same must be text, not 5"),
         ("n.csv", {"top": 5000}, "at most 1,000"),
         ("{index}/versions/00000001.json", {}, "the index's own files"),
     ],
