@@ -1,13 +1,10 @@
 """Which of a block's items a filter lets through. An empty cell meets only `= ""` and `not in`."""
 
-import datetime
-import numbers
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -17,11 +14,11 @@ from btc_dask.jit import kernel, read_only
 from btc_dask.retrieval.blocks import Block
 from btc_dask.retrieval.filters import Condition, Filter
 from btc_dask.retrieval.topl import Members
+from btc_dask.retrieval.values import brackets
 
 Flags = NDArray[np.bool_]
 
 _COMPARISONS = {"<": pc.less, "<=": pc.less_equal, ">": pc.greater, ">=": pc.greater_equal}
-_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 def matches(block: Block, where: Filter) -> Flags:
@@ -45,29 +42,31 @@ def _meets(block: Block, condition: Condition) -> Flags:
 
 def _test(column: pa.ChunkedArray, condition: Condition) -> Flags:
     name, operator, given = condition
-    column = _comparable(column, name)
-    wanted = [_typed(value, column.type, name) for value in given]
-    filled = [value for value in wanted if value is not None]
-    if pa.types.is_integer(column.type) and not all(isinstance(value, int) for value in filled):
-        column = column.cast(pa.float64(), safe=False)
+    column = _decoded(column)
+    wanted = brackets(given, column.type, name)
+    column, filled = _comparable(column), list(filter(None, wanted))
     if operator in _COMPARISONS:
         if not filled:
             raise OptionError(f'"{name} {operator}" needs a value')
-        return _flags(_COMPARISONS[operator](column, filled[0]))
-    found = _is_among(column, filled)
+        bound = filled[0].above if operator in ("<", ">=") else filled[0].below
+        if bound is None:  # The value is past all that the column can hold.
+            return _flags(column.is_valid()) & (operator in ("<", ">"))
+        return _flags(_COMPARISONS[operator](column, pa.scalar(bound, column.type)))
+    found = _is_among(column, [one.below for one in filled if one.below == one.above])
     if len(filled) < len(wanted) or operator == "!=":
         found |= _flags(column.is_null(nan_is_null=True))
-    if len(filled) < len(wanted) and _is_text(column.type):
+    if len(filled) < len(wanted) and (_is_text(column.type) or column.type == pa.large_binary()):
         found |= _is_among(column, [""])
     return found if operator in ("==", "in") else ~found
 
 
 def _is_among(column: pa.ChunkedArray, values: Sequence[Any]) -> Flags:
     if len(values) > 8:
-        return _flags(pc.is_in(column, pa.array(values)))
-    return reduce(
-        np.logical_or, (_flags(pc.equal(column, one)) for one in values), np.zeros(len(column), bool)
-    )
+        if pa.types.is_floating(column.type) and 0 in values:
+            values = [*values, 0.0, -0.0]  # They are equal, but are hashed apart.
+        return _flags(pc.is_in(column, pa.array(values, column.type)))
+    equal = (_flags(pc.equal(column, one)) for one in pa.array(values, column.type))
+    return reduce(np.logical_or, equal, np.zeros(len(column), bool))
 
 
 def _flags(result: pa.ChunkedArray) -> Flags:
@@ -80,42 +79,26 @@ def _is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string())
 
 
-def _comparable(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
+def _decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """One type for all the ways to store the same values."""
     kind = column.type
-    if pa.types.is_nested(kind):
-        raise OptionError(f'the column "{name}" holds {kind} values, which a filter cannot compare')
     if pa.types.is_dictionary(kind):
-        return column.cast(kind.value_type)
-    if pa.types.is_decimal(kind):
-        return column.cast(pa.string()).cast(pa.float64())  # Through text, 19.99 is the float 19.99.
-    return column.cast(pa.string()) if pa.types.is_null(kind) else column
+        return _decoded(column.cast(kind.value_type))
+    if isinstance(kind, pa.BaseExtensionType):
+        return _decoded(column.cast(kind.storage_type))
+    if kind in (pa.binary(), pa.binary_view()) or pa.types.is_fixed_size_binary(kind):
+        return column.cast(pa.large_binary())
+    return column.cast(pa.large_string()) if kind in (pa.null(), pa.string_view()) else column
 
 
-def _typed(value: Any, kind: pa.DataType, name: str) -> Any:
-    """The value as the column holds such things; None for an empty one."""
-    if pd.isna(value) is True or (isinstance(value, str) and not value):
-        return None
-    text, noun = str(value).strip(), f"{kind} values"
-    try:
-        if _is_text(kind) and isinstance(value, datetime.datetime) and value.time() == datetime.time():
-            return value.date().isoformat()  # With a time of day, it would sort after its own date.
-        if _is_text(kind):
-            return str(value)
-        if pa.types.is_boolean(kind):
-            noun = "true or false"
-            return _TRUTHS[text.lower()]
-        if pa.types.is_integer(kind) or pa.types.is_floating(kind):
-            noun = "numbers, written with a decimal point"
-            number = value if isinstance(value, numbers.Real) else float(text)
-            if pa.types.is_floating(kind):
-                return pa.scalar(float(number), kind)
-            return int(text) if text.lstrip("+-").isdecimal() and abs(int(text)) < 2**63 else float(number)
-        if pa.types.is_timestamp(kind):
-            moment = pd.Timestamp(value)
-            return pa.scalar(moment if moment.tz or not kind.tz else moment.tz_localize(kind.tz), kind)
-        return pa.scalar(text).cast(kind)
-    except (KeyError, ValueError, TypeError, pa.ArrowException):
-        raise OptionError(f'the column "{name}" holds {noun}, and "{value}" is not one') from None
+def _comparable(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The same cells, in a type that Arrow can compare and that `brackets` gives."""
+    kind = column.type
+    if pa.types.is_temporal(kind):
+        return column.cast(f"int{kind.bit_width}")
+    if pa.types.is_decimal(kind) and kind.bit_width < 128:
+        return column.cast(pa.decimal128(kind.precision, kind.scale))
+    return column.cast(pa.float32()) if kind == pa.float16() else column
 
 
 @kernel
