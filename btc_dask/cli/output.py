@@ -5,7 +5,7 @@ import logging
 import math
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import click
@@ -37,7 +37,7 @@ def _finite(value: Any) -> Any:
         return {key: _finite(one) for key, one in value.items()}
     if hasattr(value, "tolist"):
         value = value.tolist()
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [_finite(one) for one in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
@@ -57,7 +57,7 @@ def print_table(rows: Iterable[Mapping[str, Any]], whole: Iterable[str] = ("id",
 def _cell(name: str, value: Any, whole: bool) -> str:
     if isinstance(value, float) and name in {"distance", "precision", "recall"}:
         return f"{value:.4f}"
-    text = "" if value is None else plain(value)
+    text = "" if value is None else plain(_finite(value) if isinstance(value, Collection) else value)
     return text if whole or len(text) <= _WIDEST_CELL else text[: _WIDEST_CELL - 1] + "…"
 
 

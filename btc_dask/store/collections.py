@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-import dask.config
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
+from toolz import identity
 
 from btc_dask import execution
 from btc_dask.features.companding import expand
@@ -20,13 +20,21 @@ if TYPE_CHECKING:
     import dask.array
     import dask.dataframe
 
-_NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+_NULLABLE = {pa.bool_(): pd.BooleanDtype()} | {
+    pa.type_for_alias(name.lower()): pd.api.types.pandas_dtype(name)
+    for name in (f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64))
+}
 
 
-def to_frame(table: pa.Table) -> pd.DataFrame:
-    """Whole numbers stay whole beside an empty cell."""
-    has_gaps = any(column.null_count and column.type in _NULLABLE for column in table.columns)
-    return table.to_pandas(types_mapper=_NULLABLE.get if has_gaps else None, use_threads=False)
+def to_frame(table: pa.Table, nullable: bool = False) -> pd.DataFrame:
+    """Whole numbers stay whole beside an empty cell, in lists and structs too."""
+    nullable = nullable or any(column.null_count and column.type in _NULLABLE for column in table.columns)
+    for at, field in enumerate(table.schema):
+        if field.type == pa.time64("ns"):  # Python's times stop at microseconds, and Arrow would raise.
+            table = table.set_column(at, field.name, table[at].cast(pa.time64("us"), safe=False))
+    return table.to_pandas(
+        types_mapper=_NULLABLE.get if nullable else None, integer_object_nulls=True, use_threads=False
+    )
 
 
 def whole_frame(root: Location, table: Table, columns: Sequence[str]) -> pd.DataFrame:
@@ -54,8 +62,11 @@ def item_frame(chunks: Sequence[Chunk], columns: Sequence[str]) -> "dask.datafra
 
     tasks = [execution.task(_items, chunk=chunk, columns=columns) for chunk in chunks]
     divisions = (*(chunk.span.start for chunk in chunks), chunks[-1].span.stop - 1)
-    with dask.config.set({"dataframe.convert-string": False}):  # It would turn lists and decimals into text.
-        return dd.from_delayed(tasks, _items(chunks[0], columns).iloc[:0], divisions)
+    meta = _items(chunks[0], columns).iloc[:0]
+    # `from_delayed` turns any lists and decimals that it is told of into text, and the setting that stops it
+    # is the whole process's. So the columns are declared one step later.
+    undeclared = dd.from_delayed(tasks, meta[[]], divisions, verify_meta=False)
+    return undeclared.map_partitions(identity, meta=meta)
 
 
 def _features(chunk: Chunk, companded: bool) -> NDArray[np.float32]:
@@ -64,5 +75,5 @@ def _features(chunk: Chunk, companded: bool) -> NDArray[np.float32]:
 
 def _items(chunk: Chunk, columns: Sequence[str]) -> pd.DataFrame:
     # Every partition must have the same types, whether or not it has an empty cell.
-    frame = chunk.read_items(columns).to_pandas(types_mapper=_NULLABLE.get, use_threads=False)
+    frame = to_frame(chunk.read_items(columns), nullable=True)
     return frame.set_axis(pd.RangeIndex(chunk.span.start, chunk.span.stop))
