@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 import pyarrow as pa
 
+from btc_dask.features.codebooks import Codebooks
 from btc_dask.features.distances import Metric
 from btc_dask.features.extract import Extractor, extractor_for
 from btc_dask.features.recipe import Recipe
@@ -94,10 +95,9 @@ class Index:
     Its methods run on the active `distributed.Client`, else on threads.
     """
 
-    def __init__(
-        self, root: Location, record: Record, monitor: Monitor, held: blocks.Blocks | None = None
-    ) -> None:
-        self._root, self._record, self._monitor, self._held = root, record, monitor, held
+    def __init__(self, root: Location, record: Record, monitor: Monitor) -> None:
+        self._root, self._record, self._monitor = root, record, monitor
+        self._held: blocks.Blocks | None = None
         self._snapshot, self._chunks = record.snapshot, chunks_of(root, record)
         self._destinations = Destinations(root, record.snapshot)
 
@@ -157,8 +157,10 @@ class Index:
 
     def persist(self) -> Self:
         """The same index, held in the cluster's memory (or this process's) for repeated searches."""
-        held = blocks.persisted(self._chunks, self._layout(self._columns))
-        return type(self)(self._root, self._record, self._monitor, held)
+        index = type(self)(self._root, self._record, self._monitor)
+        index._codebooks = self._codebooks  # Read now: the version may expire before the first image comes.
+        index._held = blocks.persisted(self._chunks, self._layout(self._columns))
+        return index
 
     def search(
         self,
@@ -231,10 +233,8 @@ class Index:
         from btc_dask.pairs.duplicates import duplicates
 
         sameness = Sameness.of(self.recipe, parse(DuplicateOptions, options).threshold)
-        file, page = (
-            self._destinations.table(out, "duplicates") if out else None,
-            self._destinations.page(html),
-        )
+        file = self._destinations.table(out, "duplicates") if out else None
+        page = self._destinations.page(html)
         groups = duplicates(self._scope(where, where), sameness, self._monitor)
         return self._delivered(
             groups, file, page, lambda: gallery.of_duplicates(groups, sameness.metric, self._portray)
@@ -296,10 +296,13 @@ class Index:
         return ["id", *self._snapshot.columns]
 
     @cached_property
-    def _extractor(self) -> Extractor:
+    def _codebooks(self) -> Codebooks:
         with expiry_explained(self._root, self.version):
-            codebooks = read_codebooks(self._root, self._snapshot.codebooks)
-        return extractor_for(self.recipe, codebooks, self._snapshot.codebooks.canary)
+            return read_codebooks(self._root, self._snapshot.codebooks)
+
+    @cached_property
+    def _extractor(self) -> Extractor:
+        return extractor_for(self.recipe, self._codebooks, self._snapshot.codebooks.canary)
 
     def _metric(self, options: RankOptions) -> Metric:
         return self._record.metric.changed(options.distance, options.weights)

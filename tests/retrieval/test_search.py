@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from btc_dask import ImageError, OptionError
+from btc_dask import BadIndexError, ImageError, OptionError
 from btc_dask.features.recipe import DISTANCES
 from tests import oracles
 from tests.samples import photo, picture, shop
@@ -113,8 +113,17 @@ def test_an_upload_is_one_query(shop_index):
 def test_a_persisted_index_does_not_read_storage_again(disk):
     disk.put(shop()).build()
     index = disk.open().persist()
-    disk.delete([name for name in disk.files() if "features.zarr" in name or "items" in name], "index")
+    disk.delete(disk.files(), "index")
     assert index.search(photo(3), top=1)["id"].tolist() == ["bags/003.jpg"]
+
+
+def test_a_persisted_index_answers_its_first_image_after_its_version_expired(disk):
+    disk.put(shop()).build()
+    opened, held = disk.open(), disk.open().persist()
+    disk.put({"new.jpg": photo(70)}).build(retrain=True, keep_snapshots=1, keep_days=0)
+    with pytest.raises(BadIndexError, match="expired"):
+        opened.search(photo(3))
+    assert held.search(photo(3), top=1)["id"].tolist() == ["bags/003.jpg"]
 
 
 @pytest.mark.parametrize(
