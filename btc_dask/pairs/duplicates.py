@@ -28,7 +28,7 @@ def duplicates(scope: Scope, sameness: Sameness, monitor: Monitor) -> pa.Table:
     terms = sameness.metric.terms()
     with scratch_for("", None, scope.chunks[0].root) as scratch:
         found = survey(scope, terms, True, monitor)
-        shelves = shelve(scope, found, scratch, monitor)
+        shelves = shelve(scope, found, 1, scratch, monitor)  # Every copy joins the first, and so the others.
         work = shelves.batches(min(max(found.queries // _FEWEST_BATCHES, _SMALLEST_BATCH), _LARGEST_BATCH))
         shared = execution.constant(shelves)
         tasks = [execution.task(_links, shared, batch=batch, sameness=sameness) for batch in work]

@@ -100,7 +100,7 @@ def _computed(
     job = f"{content} {scope.candidates} {scope.queries} {scope.same} {metric} {top} {options.approximate}"
     with scratch_for(job, out, first.root) as scratch:
         found = survey(scope, metric.terms(), options.approximate, monitor)
-        shelves = shelve(scope, found, scratch, monitor)
+        shelves = shelve(scope, found, top + 1, scratch, monitor)  # One may be the query's own.
         effort, recall = (
             choose_effort(shelves, found.trial, top, monitor) if found.cells.trees else (None, 1.0)
         )

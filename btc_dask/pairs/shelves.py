@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
@@ -18,6 +19,7 @@ from btc_dask.pairs.cells import Cells, Probes
 from btc_dask.pairs.scratch import Scratch, dump, load
 from btc_dask.pairs.survey import Scope, Survey, scattered
 from btc_dask.retrieval.topl import Candidates, Integers, Visits
+from btc_dask.sources.entries import with_column
 
 _MOST_CHUNKS_DEALT_AT_ONCE = 4
 
@@ -81,8 +83,12 @@ def rows_in(table: pa.Table) -> Rows:
     return column.flatten().to_numpy().reshape(len(column), column.type.list_size)
 
 
-def shelve(scope: Scope, found: Survey, scratch: Scratch, monitor: Monitor) -> Shelves:
-    """A shuffle in two steps: each task deals its rows into a file, and each shelf gathers its stretches."""
+def shelve(scope: Scope, found: Survey, copies: int, scratch: Scratch, monitor: Monitor) -> Shelves:
+    """A shuffle in two steps: each task deals its rows into a file, and each shelf gathers its stretches.
+
+    No cell can split identical rows, and comparing them all costs the square of their number. Ties break
+    by id, so the caller says how many `copies` of a row, each with another owner, could matter.
+    """
     bounds = np.append(0, found.sizes.cumsum()) / scope.chunks[0].features.chunk_rows
     count, plan = max(int(np.ceil(bounds[-1])), 1), execution.constant((found.cells, bounds))
     calls = scope.calls(min(-(-len(scope.chunks) // 32), _MOST_CHUNKS_DEALT_AT_ONCE))
@@ -92,7 +98,7 @@ def shelve(scope: Scope, found: Survey, scratch: Scratch, monitor: Monitor) -> S
     ]
     offsets = np.stack(execution.run(deals, "Sorting into cells", monitor))
     gathers = ({"number": number, "spans": offsets[:, number : number + 2].copy()} for number in range(count))
-    shelves = execution.run_each(_gather, gathers, "Shelving", monitor, scratch=scratch)
+    shelves = execution.run_each(_gather, gathers, "Shelving", monitor, copies=copies, scratch=scratch)
     return Shelves(scratch, found.cells, list(filter(None, shelves)), bool(scope.layout.product_column))
 
 
@@ -127,7 +133,7 @@ def _deal(
     return np.cumsum([0, *map(len, stretches)])
 
 
-def _gather(number: int, spans: Integers, scratch: Scratch) -> Shelf | None:
+def _gather(number: int, spans: Integers, copies: int, scratch: Scratch) -> Shelf | None:
     tables = [
         load(scratch.file("dealt", dealt), start, stop)
         for dealt, (start, stop) in enumerate(spans.tolist())
@@ -136,7 +142,18 @@ def _gather(number: int, spans: Integers, scratch: Scratch) -> Shelf | None:
     if not tables:
         return None
     table = pa.concat_tables(tables).sort_by([("cell", "ascending"), ("number", "ascending")])
+    table = with_column(table, "is_candidate", pa.array(_first_copies(table, copies)))
     scratch.file("shelf", number).write(dump(table), durable=False)
     return Shelf(
         number, table["cell"][0].as_py(), table["cell"][-1].as_py(), int(np.count_nonzero(table["is_query"]))
     )
+
+
+def _first_copies(table: pa.Table, copies: int) -> NDArray[np.bool_]:
+    """Of each cell's identical candidates, the first row of each of the first `copies` owners."""
+    rows = rows_in(table)
+    whole = pa.Array.from_buffers(pa.binary(rows.shape[1]), len(rows), [None, pa.py_buffer(rows)])
+    keys = pd.DataFrame({name: table[name].to_numpy() for name in ("cell", "owner")})
+    keys["row"] = whole.dictionary_encode().indices.to_numpy()
+    firsts = keys[table["is_candidate"].to_numpy()].drop_duplicates()
+    return keys.index.isin(firsts.groupby(["cell", "row"]).head(copies).index)

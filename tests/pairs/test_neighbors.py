@@ -16,7 +16,6 @@ from btc_dask.cli.commands import cli
 from tests.catalogues import Catalogue, catalogues, filters, stored_table
 from tests.samples import SMALL_BINS, shop
 
-
 SAME = [None, "kind", "stock", ["new"], ["kind", "new"], ["new", "stock", "new"]]
 
 
