@@ -19,7 +19,7 @@ spec:
           envFrom:
             - secretRef: {name: s3-credentials}
           resources:
-            limits: {cpu: 4, memory: 4Gi}
+            limits: {cpu: "4", memory: 4Gi}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
           securityContext:
@@ -38,7 +38,7 @@ spec:
             - {name: tcp-comm, containerPort: 8786}
             - {name: http-dashboard, containerPort: 8787}
           resources:
-            limits: {cpu: 1, memory: 1Gi}
+            limits: {cpu: "1", memory: 1Gi}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
           securityContext:
