@@ -2,48 +2,48 @@
 
 import atexit
 import gc
-import logging
 import os
-import signal
-import sys
 import warnings
-from typing import NoReturn
 
-import click
-
-from btc_dask.cli import output
-from btc_dask.cli.commands import cli
-from btc_dask.errors import BtcDaskError, OptionError
-
-
-def _fail(message: object, code: int) -> NoReturn:
-    click.echo(f"Error: {output.plain(message)}", err=True)
-    sys.exit(code)
+from btc_dask.cli.ending import Ending, Outcome
 
 
 def main() -> None:
     # Importing and compiling make many objects and little garbage. Collecting it is a fifth of a short run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    Ending().run(_command)
+
+
+def _command() -> Outcome:
+    """The imports are here, where Ctrl-C is already handled."""
+    import logging
+
+    import click
+
+    from btc_dask.cli import output
+    from btc_dask.cli.commands import cli
+    from btc_dask.errors import BtcDaskError, OptionError
+
     handler = logging.StreamHandler()
     handler.setFormatter(output.Warnings())
     logging.getLogger("btc_dask").addHandler(handler)
     logging.getLogger("PIL").addHandler(logging.NullHandler())
     warnings.filterwarnings("ignore", module="PIL")  # Odd metadata in good images.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # For child processes: workers meet the same images, and Python's own warns of each worker that is killed.
+    os.environ.setdefault("PYTHONWARNINGS", "ignore")
     try:
-        sys.exit(cli.main(prog_name="btc-dask", standalone_mode=False))
+        return Outcome(cli.main(prog_name="btc-dask", standalone_mode=False) or 0)
+    except SystemExit as error:  # How shell completion ends.
+        return Outcome(int(error.code or 0))
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
-        sys.exit(2)
+        return Outcome(2)
     except click.ClickException as error:
-        _fail(error.format_message(), error.exit_code)
-    except click.Abort:
-        click.echo("Error: interrupted", err=True)
-        os._exit(1)  # A normal exit would wait for whatever the threads are doing.
+        return Outcome(error.exit_code, output.plain(error.format_message()))
     except BtcDaskError as error:
-        _fail(error, 2 if isinstance(error, OptionError) else 1)
+        return Outcome(2 if isinstance(error, OptionError) else 1, output.plain(error))
     except Exception as error:
         if not type(error).__module__.startswith("distributed."):
-            raise  # A bug: the traceback is what a report needs.
-        _fail(f"the Dask cluster failed the job: {type(error).__name__}: {error}", 1)
+            raise
+        return Outcome(1, output.plain(f"the Dask cluster failed the job: {type(error).__name__}: {error}"))
