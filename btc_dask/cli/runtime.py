@@ -2,22 +2,27 @@
 
 import logging
 import os
+import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dask.config
 from dask.system import CPU_COUNT
-from dask.utils import format_bytes
+from dask.utils import format_bytes, parse_timedelta
 
 from btc_dask.cli.progress import Progress, compiling_explained
+from btc_dask.cli.waits import shield_children, try_briefly, within
 from btc_dask.errors import BtcDaskError, OptionError
 from btc_dask.monitor import Monitor
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 _log = logging.getLogger(__name__)
 
-_WAIT_FOR_WORKERS = 120
+_WAIT_FOR_WORKERS, _WAIT_TO_START = 120, 300  # Seconds.
 # A cluster takes seconds to start. Indexing holds the interpreter lock for a tenth to a third of its time, so
 # past four cores processes soon repay that. On fewer, a long job gains by outliving an image that kills it.
 _SECONDS_THAT_REPAY_A_CLUSTER = 60 if CPU_COUNT > 4 else 300 * CPU_COUNT
@@ -26,7 +31,6 @@ _SMALLEST_WORKER, _BESIDE_A_LOCAL_CLUSTER = 10**9, 768 * 2**20
 
 # With no address, or None, Dask would serve HTTP on every interface.
 QUIET: dict[str, Any] = {"dashboard_address": "127.0.0.1:0", "silence_logs": logging.CRITICAL}
-WORKER_OPTIONS: dict[str, Any] = {"env": {"PYTHONWARNINGS": "ignore"}}
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,47 @@ class Sizing:
         return processes, free // processes
 
 
+@contextmanager
+def own_cluster(key: bytes, **options: Any) -> Iterator["Client"]:
+    """A client of a `LocalCluster` with these options, which admits only those who have `key`."""
+    from distributed import Client, LocalCluster
+
+    from btc_dask.cli.tls import secured
+
+    def start() -> tuple[LocalCluster, Client]:
+        shield_children()
+        cluster = LocalCluster(**options, **QUIET)
+        return cluster, Client(cluster)
+
+    # Else a worker is given up for good if it is restarting 15 s after an earlier death.
+    with secured(key), dask.config.set({"distributed.deploy.lost-worker-timeout": "365d"}):
+        try:
+            cluster, client = within(_WAIT_TO_START, start)
+        except TimeoutError:
+            raise BtcDaskError(f"the Dask cluster did not start within {_WAIT_TO_START} s") from None
+        except (OSError, RuntimeError) as error:
+            raise BtcDaskError(f"the Dask cluster could not start: {first_cause(error)}") from None
+        try:
+            with _using(client):
+                yield client
+        finally:
+            try_briefly(cluster.close)
+
+
+@contextmanager
+def _using(client: "Client") -> Iterator[None]:
+    try:
+        with client.as_current():
+            yield
+    finally:
+        try_briefly(client.close)
+
+
+def first_cause(error: BaseException) -> BaseException:
+    """Dask wraps the reason in a "failed to start" for each layer."""
+    return first_cause(error.__cause__) if error.__cause__ else error
+
+
 class Runtime(Progress):
     def __init__(self, stack: ExitStack, may_start_cluster: bool, memory: int | None) -> None:
         self._stack, self._may_start_cluster, self._memory = stack, may_start_cluster, memory
@@ -56,39 +101,39 @@ class Runtime(Progress):
             self.start_cluster(CPU_COUNT)
 
     def start_cluster(self, workers: int) -> None:
-        from distributed import Client, LocalCluster
-
         self._may_start_cluster = False
         processes, memory = Sizing(workers, self._memory).shared(_BESIDE_A_LOCAL_CLUSTER)
-        # Else a worker is given up for good if it is restarting 15 s after an earlier death.
-        self._stack.enter_context(dask.config.set({"distributed.deploy.lost-worker-timeout": "365d"}))
-        cluster = LocalCluster(
+        cluster = own_cluster(
+            secrets.token_bytes(),  # Loopback is open to every user of the machine.
             n_workers=processes,
             threads_per_worker=1,
             memory_limit=memory,
             host="127.0.0.1",
             scheduler_kwargs={"dashboard": False},
-            **QUIET,
-            **WORKER_OPTIONS,
         )
-        self._stack.enter_context(Client(self._stack.enter_context(cluster)))
+        self._stack.enter_context(cluster)
 
     def connect(self, address: str, workers: int | None) -> None:
         from distributed import Client
+        from distributed.exceptions import WorkerStartTimeoutError
 
+        # Dask allows itself that long for each of three steps.
+        patience = 3 * parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
         try:
-            client = self._stack.enter_context(Client(address))
+            client = within(patience, lambda: Client(address))
+            self._stack.enter_context(_using(client))
+            within(
+                _WAIT_FOR_WORKERS + patience, lambda: client.wait_for_workers(workers or 1, _WAIT_FOR_WORKERS)
+            )
         except ValueError as error:
             raise OptionError(f'--scheduler "{address}" is no address: {error}') from None
-        except OSError:
-            raise BtcDaskError(f"no Dask scheduler answers at {address}") from None
-        try:
-            client.wait_for_workers(workers or 1, timeout=_WAIT_FOR_WORKERS)
-        except TimeoutError:
-            found = f"{len(client.nthreads())} of {workers or 1} workers"
+        except WorkerStartTimeoutError as error:
+            found = f"{error.available_workers} of {workers or 1} workers"
             raise BtcDaskError(
                 f"the scheduler at {address} has {found} after {_WAIT_FOR_WORKERS} s"
             ) from None
+        except OSError:
+            raise BtcDaskError(f"no Dask scheduler answers at {address}") from None
 
 
 @contextmanager
@@ -98,6 +143,8 @@ def running(scheduler: str | None, workers: int | None, memory: int | None = Non
         scheduler or os.environ.get("DASK_SCHEDULER_ADDRESS") or dask.config.get("scheduler-address", None)
     )
     with ExitStack() as stack, compiling_explained():
+        if memory is not None:
+            stack.enter_context(dask.config.set({"btc_dask.memory": memory}))
         runtime = Runtime(stack, may_start_cluster=not address and workers is None, memory=memory)
         if address:
             runtime.connect(address, workers)

@@ -89,6 +89,7 @@ class Release:
             input=plane.tool("helm", "template", *chart, input=given).stdout,
         )
         plane.tool("helm", "install", *chart, input=given)
+        self.upgrade = lambda *flags: plane.tool("helm", "upgrade", *chart, *flags, input=given)
 
     def kubectl(self, *arguments, **options):
         return self.plane.tool(

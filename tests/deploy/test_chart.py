@@ -48,6 +48,23 @@ def test_a_cluster_ends_with_its_leader(install):
     assert [release.pending(name, 0) for name in jobs] == [[]] * 3
 
 
+def test_a_cluster_gets_a_key_that_upgrades_keep_or_one_that_is_named(install):
+    def key_of(release, job):
+        calls = [release.call_of(pod) for pod in release.start(job, 2)]
+        (key,) = {environment["BTC_DASK_CLUSTER_KEY"] for _, environment in calls}
+        assert key not in json.dumps(release.get("pods"))
+        return key
+
+    release = install(workers=1)
+    first = key_of(release, "first")
+    release.upgrade("--set=retries=1")
+    assert key_of(release, "upgraded") == first != key_of(install(workers=1, credentialsSecret=""), "other")
+    release.kubectl("create", "secret", "generic", "mine", "--from-literal=BTC_DASK_CLUSTER_KEY=my-own-key")
+    release.upgrade("--set=clusterKeySecret=mine")
+    assert key_of(release, "named") == "my-own-key"
+    assert "cluster-key" not in release.kubectl("get", "secrets")
+
+
 def test_a_deadline_removes_the_cluster_and_an_eviction_is_no_failure(install):
     hurried, patient = install(workers=1, activeDeadlineSeconds=3), install(workers=1, retries=0)
     hurried.start("run", 2)
@@ -94,4 +111,14 @@ def test_long_names_and_the_example_clusters_pods_are_accepted(install, plane):
     created = release.kubectl(
         "create", "--dry-run=server", "-f-", input=f"{chart}\n---\n{yaml.safe_dump_all([*pods, policy])}"
     )
-    assert len(created.splitlines()) == 7
+    assert len(created.splitlines()) == 8
+
+
+def test_the_example_cluster_meets_the_operators_rules():
+    """Its CRD is stricter than a pod's or a Service's own schema."""
+    cluster, _ = yaml.safe_load_all((ROOT / "deploy/daskcluster.yaml").read_text())
+    scheduler, worker = cluster["spec"]["scheduler"], cluster["spec"]["worker"]
+    containers = [*scheduler["spec"]["containers"], *worker["spec"]["containers"]]
+    quantities = [one for each in containers for kind in each["resources"].values() for one in kind.values()]
+    targets = [port["targetPort"] for port in scheduler["service"]["ports"]]
+    assert {type(value) for value in [*quantities, *targets]} == {str}

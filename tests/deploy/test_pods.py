@@ -12,6 +12,7 @@ import pytest
 import btc_dask
 from tests import servers
 from tests.conftest import missing
+from tests.deploy import visitors
 from tests.deploy.hosts import kill, until
 from tests.deploy.kubernetes import name_of
 from tests.samples import counts, photo, rows_by_id, shop
@@ -49,6 +50,12 @@ def summary(process):
     """A log ends with one line of JSON."""
     assert process.wait(200) == 0, process.log()
     return json.loads(process.log().splitlines()[-1])
+
+
+def open_ports(host):
+    """Those that listen beyond loopback."""
+    listening = [line.split()[3].rpartition(":") for line in host.run("ss", "-Hltn").stdout.splitlines()]
+    return {port for address, _, port in listening if address != "127.0.0.1"}
 
 
 def test_a_cluster_of_pods_outlives_a_worker_and_then_goes_away(install, bucket, new_host, disk):
@@ -95,14 +102,21 @@ def test_a_cluster_of_pods_outlives_a_worker_and_then_goes_away(install, bucket,
     assert [process.wait(60) for process in processes] == [0, 0, 0]
 
 
-def test_a_leader_that_is_told_to_stop_takes_its_workers_along(install, bucket, new_host):
+def test_a_cluster_admits_only_its_key_and_stops_when_its_leader_is_told_to(install, bucket, new_host):
     release = install(workers=2, env=bucket.env, resources={"limits": {"cpu": 1}})
-    pods, hosts = release.start("run", 3), [new_host() for _ in range(2)]
+    pods, hosts = release.start("run", 3), [new_host() for _ in range(3)]
     for number, host in enumerate(hosts):  # This cluster has IPv6 names.
         host.run("ip", "address", "add", f"fd00::{number + 1}/64", "dev", "eth0", "nodad")
     hosts[1].hosts.write_text(f"fd00::1 {name_of(pods[0])}\n")
-    leader, worker = map(release.run, pods, hosts)
+    leader, worker = map(release.run, pods, hosts[:2])
     until(lambda: "Joined" in worker.log(), "the worker to join")
+
+    addresses = [f"[fd00::{number + 1}]:{port}" for number in (0, 1) for port in open_ports(hosts[number])]
+    assert len(addresses) == 3  # The scheduler, the nanny and the worker.
+    environment = os.environ | release.call_of(pods[0])[1]
+    visit = hosts[2].run(sys.executable, visitors.__file__, *addresses, env=environment)
+    assert json.loads(visit.stdout) == {address: ["the key"] for address in addresses}
+
     leader.send_signal(signal.SIGTERM)
     assert (leader.wait(30), worker.wait(30), leader.log().split()) == (1, 75, ["Error:", "interrupted"])
     until(lambda: not any(host.processes() for host in hosts), "all processes to exit", 20)

@@ -10,6 +10,9 @@ suspend: false
 
 # 0: one pod does the whole job. N: N more pods form a Dask cluster for the length of each run.
 workers: 0
+# Those pods admit only each other, by mutual TLS from a random key that the chart makes. To supply the key instead,
+# name a Secret with BTC_DASK_CLUSTER_KEY, of 32 characters or more.
+clusterKeySecret: ""
 # The address of a Dask scheduler that already exists. `workers` is then how many of its workers to wait for.
 scheduler: ""
 
@@ -43,7 +46,7 @@ serviceAccount:
   annotations: {}
 
 networkPolicy:
-  # A Dask scheduler or worker runs the code of anyone who can reach it.
+  # Lets only the pods of the release's own cluster connect to its pods.
   enabled: true
 
 podSecurityContext: # Any user will do; set the ids to null where the platform assigns them.

@@ -25,6 +25,13 @@ labels:
 {{- if and .Values.workers (not .Values.scheduler) }}true{{ end -}}
 {{- end }}
 
+{{/* The Secret with that cluster's key, if there is such a cluster. */}}
+{{- define "btc-dask.clusterKeySecret" -}}
+{{- if include "btc-dask.ownCluster" . -}}
+{{- .Values.clusterKeySecret | default (printf "%s-cluster-key" (include "btc-dask.name" .)) -}}
+{{- end -}}
+{{- end }}
+
 {{/* The CPU limit, rounded up. */}}
 {{- define "btc-dask.cpus" -}}
 {{- $cpu := toString .Values.resources.limits.cpu -}}

@@ -105,10 +105,12 @@ spec:
                 {{- with .Values.env }}
                 {{- toYaml . | nindent 16 }}
                 {{- end }}
-              {{- with .Values.credentialsSecret }}
+              {{- with compact (list .Values.credentialsSecret (include "btc-dask.clusterKeySecret" .)) }}
               envFrom:
+                {{- range . }}
                 - secretRef:
                     name: {{ . | quote }}
+                {{- end }}
               {{- end }}
               resources:
                 {{- toYaml .Values.resources | nindent 16 }}
