@@ -307,8 +307,9 @@ def member(
 ) -> None:
     """Run a COMMAND on a cluster of pods that lasts as long.
 
-    Every pod gets this same call. Member 0 starts a scheduler, open to the network, and runs the command
-    on it; the others are its workers. A worker exits with 75 if member 0 fails or never comes.
+    Every pod gets this same call. Member 0 starts a scheduler and runs the command on it; the others are its
+    workers. They admit only those with the same secret in BTC_DASK_CLUSTER_KEY, of 32 characters or more.
+    A worker exits with 75 if member 0 fails or never comes.
     """
     from btc_dask.cli.member import address_of, lead, work
     from btc_dask.cli.runtime import Sizing
@@ -320,7 +321,7 @@ def member(
     inner = cli.commands[name or ""]
     if "scheduler" not in (parameter.name for parameter in inner.params):
         raise click.UsageError(f"{name} does not run on a cluster; call it without `member`")
-    parsed = inner.make_context(name, ["--scheduler", f"tcp://127.0.0.1:{port}", *arguments], context)
+    parsed = inner.make_context(name, ["--scheduler", f"tls://127.0.0.1:{port}", *arguments], context)
     if rank:
         work(host, port, Sizing(workers, memory))
     else:
