@@ -1,9 +1,15 @@
-"""How soon an image past the limits is refused, and that a 200-megapixel JPEG is not."""
+"""How soon an image past the limits is refused, that a 200-megapixel JPEG is not, and peak memory."""
 
+import contextlib
 import os
+import subprocess
+import sys
 import tarfile
+import time
 import zipfile
+from pathlib import Path
 
+import psutil
 from PIL import Image
 
 import btc_dask
@@ -39,6 +45,41 @@ def main() -> None:
         )
         (source / path.name).unlink()
     report("A whole update that adds one file", rows)
+    report("Ten 100-megapixel RGBA PNGs and 30 photos, with --memory 1GB", _under_a_limit(work, photo))
+
+
+def _under_a_limit(work: Path, photo: Path) -> list[dict]:
+    source, index, rows = work / "large", work / "large-index", []
+    source.mkdir()
+    for path in sorted(photo.parent.glob("*.jpg"))[:30]:
+        (source / path.name).symlink_to(path.resolve())
+    with Image.open(photo) as small:
+        small.putalpha(Image.radial_gradient("L").resize(small.size).point(lambda level: 255 * (level < 150)))
+    small.resize((10_000, 10_000), Image.Resampling.NEAREST).save(source / "0.png", compress_level=1)
+    for number in range(1, 10):
+        (source / f"{number}.png").write_bytes((source / "0.png").read_bytes() + bytes(number))
+    for place, flags in {"threads": [], "one worker": ["--workers", "1"]}.items():
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(fresh(work / "kernels"))}
+        for kernels in ("cold", "warm"):
+            peak = _peak_memory(["index", source, fresh(index), "--memory", "1GB", *flags], environment)
+            failed = len(btc_dask.open_index(index).failures)
+            rows.append({"on": place, "kernels": kernels, "peak MB": peak // 10**6, "failed": failed})
+    return rows
+
+
+def _peak_memory(arguments: list, environment: dict[str, str]) -> int:
+    """Of the command's largest process, by Linux's own high-water mark."""
+    call, peak = [sys.executable, "-m", "btc_dask", *arguments], 0
+    with psutil.Popen(call, env=environment, stdout=subprocess.DEVNULL) as job:
+        while job.poll() is None:
+            with contextlib.suppress(psutil.Error, OSError, IndexError):  # A process has just ended.
+                for process in [job, *job.children(recursive=True)]:
+                    status = Path(f"/proc/{process.pid}/status").read_text()
+                    peak = max(peak, 1024 * int(status.split("VmHWM:")[1].split()[0]))
+            time.sleep(0.1)
+    if job.returncode:
+        sys.exit(job.returncode)
+    return peak
 
 
 if __name__ == "__main__":

@@ -1,4 +1,8 @@
-"""What a Dask worker does with freed memory: it keeps that for the next task, until it runs short."""
+"""How much memory this process may use, and what it does with freed memory.
+
+A Dask worker keeps that for the next task, until it runs short. Importing this module gives the
+decoding budget its limit.
+"""
 
 import ctypes
 import os
@@ -8,7 +12,16 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
 
+import dask.config
+from dask.utils import parse_bytes
+
+from btc_dask import budget
+from btc_dask.errors import OptionError
+
 T = TypeVar("T")
+
+#: The key in Dask's configuration for the limit of a process that is no worker.
+MEMORY_KEY = "btc_dask.memory"
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _SHORT = 0.6  # Of the worker's limit. Dask spills results at 0.7, and starts no task past 0.8.
@@ -24,13 +37,37 @@ def call_tidily(function: Callable[..., T], /, *inputs: Any, **constants: Any) -
             _give_back()
 
 
-def _is_short() -> bool:
+def memory_limit() -> int:
+    """A worker's own limit, else the configured one, else the machine's or the container's."""
+    if limit := _worker_limit():
+        return limit
+    if configured := dask.config.get(MEMORY_KEY, None):
+        try:
+            return parse_bytes(configured)
+        except (ValueError, AttributeError):
+            raise OptionError(
+                f'the Dask setting {MEMORY_KEY} is "{configured}"; give a size such as 4GB'
+            ) from None
+    from distributed.system import MEMORY_LIMIT
+
+    return MEMORY_LIMIT
+
+
+def _worker_limit() -> int | None:
     try:
-        worker = sys.modules["distributed"].get_worker()
-    except (KeyError, ValueError):  # This is no worker.
-        return False
-    limit = worker.memory_manager.memory_limit
-    return bool(limit and worker.monitor.get_process_memory() > _SHORT * limit)
+        return sys.modules["distributed"].get_worker().memory_manager.memory_limit
+    except (KeyError, ValueError, AttributeError):  # This is no worker, or another thread is still importing.
+        return None
+
+
+def _resident() -> int:
+    import psutil
+
+    return psutil.Process().memory_info().rss
+
+
+def _is_short() -> bool:
+    return bool((limit := _worker_limit()) and _resident() > _SHORT * limit)
 
 
 @cache
@@ -57,3 +94,6 @@ def _give_back() -> None:
     pa.default_memory_pool().release_unused()
     if libc := _glibc():
         libc.malloc_trim(0)
+
+
+budget.supply(budget.Host(memory_limit, _resident, _give_back))

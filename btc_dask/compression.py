@@ -7,17 +7,22 @@ from typing import Any
 
 from PIL import Image
 
+import btc_dask.allocator  # noqa: F401  It gives the budget its limit.
+from btc_dask.budget import Reservation
 from btc_dask.codec import npz
 from btc_dask.codec.stream import Stream, decode, encode, psnr, to_rgb
 from btc_dask.errors import ImageError, OptionError
 from btc_dask.features.recipe import STREAM_OPTIONS, Recipe
-from btc_dask.images.prepare import prepare
+from btc_dask.images.prepare import ImageData, prepare
 from btc_dask.options import checked
 from btc_dask.results import Result
 from btc_dask.retrieval.query_images import Query, name_of, read_image
 from btc_dask.storage import Location, StrPath
 from btc_dask.store.versions import open_record
 
+#: Bytes a pixel. Both decode the stream; one then compares it with the picture, and the other writes a file.
+_TO_COMPRESS, _TO_DECOMPRESS = 25, 17
+_TO_WRITE = {"WEBP": 32}
 _BEST: dict[str, dict[str, Any]] = {"WEBP": {"lossless": True}, "JPEG": {"quality": 95}}
 _PICTURE_FORMATS = {
     "png": "PNG",
@@ -67,13 +72,19 @@ def compress(
         base = base.changed({option.name: option.default for option in STREAM_OPTIONS})
     recipe = base.changed(checked(options, STREAM_OPTIONS))
     try:
-        picture = prepare(read_image(image, storage_options or {}), recipe.max_side)
+        with Reservation(_TO_COMPRESS) as reservation:
+            data, result = _compressed(read_image(image, storage_options or {}), recipe, reservation)
     except ImageError as error:
-        raise ImageError(f"image {name_of(image, 0)}: {error}") from error
+        raise type(error)(f"image {name_of(image, 0)}: {error}") from error
+    target.write(data)
+    return result
+
+
+def _compressed(image: ImageData, recipe: Recipe, reservation: Reservation) -> tuple[bytes, Compressed]:
+    picture = prepare(image, recipe.max_side, reservation=reservation)
     stream = encode(picture.pixels, recipe.encoding)
     data = npz.dump(stream, picture.original_size)
-    target.write(data)
-    return Compressed(**_described(stream), psnr=psnr(picture.pixels, decode(stream)), bytes=len(data))
+    return data, Compressed(**_described(stream), psnr=psnr(picture.pixels, decode(stream)), bytes=len(data))
 
 
 def decompress(
@@ -83,17 +94,24 @@ def decompress(
     target = Location.parse(out, storage_options).checked_for_writing(_PICTURE_FORMATS)
     picture_format = _PICTURE_FORMATS[target.suffix]
     try:
-        loaded, _ = npz.load(read_image(stream, storage_options or {}))  # type: ignore[arg-type]
+        data: Any = read_image(stream, storage_options or {})
+        with Reservation(_TO_DECOMPRESS + _TO_WRITE.get(picture_format, 0)) as reservation:
+            loaded, _ = npz.load(data, lambda size, need: reservation.make(size, need, size))
+            file = _picture_file(loaded, picture_format, target.name)
     except ImageError as error:
-        raise ImageError(f"stream {name_of(stream, 0)}: {error}") from error
-    rgb, file = to_rgb(decode(loaded)), io.BytesIO()
-    picture = Image.fromarray(rgb[..., 0] if loaded.is_grey else rgb)
+        raise type(error)(f"stream {name_of(stream, 0)}: {error}") from error
+    target.write(file)
+    return Decompressed(**_described(loaded))
+
+
+def _picture_file(stream: Stream, picture_format: str, name: str) -> bytes:
+    rgb, file = to_rgb(decode(stream)), io.BytesIO()
+    picture = Image.fromarray(rgb[..., 0] if stream.is_grey else rgb)
     try:
         picture.save(file, picture_format, **_BEST.get(picture_format, {}))
     except (ValueError, OSError) as error:
-        raise OptionError(f"{target.name} cannot hold this picture ({error}); use .png") from None
-    target.write(file.getvalue())
-    return Decompressed(**_described(loaded))
+        raise OptionError(f"{name} cannot hold this picture ({error}); use .png") from None
+    return file.getvalue()
 
 
 def _described(stream: Stream) -> dict[str, Any]:

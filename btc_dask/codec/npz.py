@@ -1,6 +1,7 @@
 """A stream as an `.npz` file, which plain `numpy.load` reads. docs/format.md lists its arrays."""
 
 import io
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, TypeGuard
 
@@ -8,13 +9,20 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from btc_dask.budget import SMALL_IMAGE
 from btc_dask.codec.settings import BLOCK_SIZES, ENCODERS, Encoding
 from btc_dask.codec.stream import Stream, decode, to_bitmaps, to_packed, to_rgb, to_words
-from btc_dask.errors import ImageError
+from btc_dask.errors import BtcDaskError, ImageError
 from btc_dask.limits import check_dimensions, check_file_size
 
 FORMAT = 1
 MAGIC = b"PK\x03\x04"
+
+#: Told a large stream's width and height, and the bytes that it will take, before any is unpacked.
+Admission = Callable[[tuple[int, int], int], None]
+
+#: Bytes a pixel to load a stream, and to decode it.
+_TO_LOAD, _TO_DECODE = 3, 8
 
 _Side = Annotated[int, msgspec.Meta(ge=1)]
 
@@ -31,9 +39,10 @@ def is_stream(data: object) -> TypeGuard[bytes]:
     return isinstance(data, bytes) and data.startswith(MAGIC)
 
 
-def picture_of(data: bytes) -> NDArray[np.uint8]:
+def picture_of(data: bytes, admit: Admission) -> NDArray[np.uint8]:
     """The stream decoded, as RGB."""
-    return to_rgb(decode(load(data)[0]))
+    stream, _ = load(data, lambda size, need: admit(size, need + _TO_DECODE * size[0] * size[1]))
+    return to_rgb(decode(stream))
 
 
 def dump(stream: Stream, original_size: tuple[int, int]) -> bytes:
@@ -47,24 +56,27 @@ def dump(stream: Stream, original_size: tuple[int, int]) -> bytes:
     return file.getvalue()
 
 
-def load(data: bytes) -> tuple[Stream, tuple[int, int]]:
+def load(data: bytes, admit: Admission | None = None) -> tuple[Stream, tuple[int, int]]:
     """The inverse of `dump`."""
     try:
-        return _load(data)
-    except ImageError:
+        return _load(data, admit)
+    except (BtcDaskError, MemoryError):
         raise
     except Exception as error:  # NumPy, zipfile and zlib have a dozen ways to reject bytes.
         raise ImageError("not a whole stream written by `btc-dask compress`") from error
 
 
-def _load(data: bytes) -> tuple[Stream, tuple[int, int]]:
+def _load(data: bytes, admit: Admission | None) -> tuple[Stream, tuple[int, int]]:
     with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
-        check_file_size(sum(member.file_size for member in arrays.zip.infolist()))
+        check_file_size(unpacked := sum(member.file_size for member in arrays.zip.infolist()))
         fields = msgspec.json.decode(arrays["header"].item())
         if fields["format"] > FORMAT:
             raise ImageError(f"stream format {fields['format']} needs a newer btc-dask")
         header = msgspec.convert(fields, _Header)
         check_dimensions(*header.size)
+        pixels = header.size[0] * header.size[1]
+        if admit and max(pixels, unpacked) > SMALL_IMAGE:
+            admit(header.size, 2 * unpacked + _TO_LOAD * pixels)
         colors, bitmaps = np.stack([arrays["low"], arrays["high"]]), arrays["bitmaps"]
     (width, height), size = header.size, header.encoding.block_size
     blocks = -(-height // size) * -(-width // size)

@@ -1,10 +1,11 @@
 """The papers' descriptor: how often each codeword is the nearest (equations 14 to 16 of the EDBTC paper)."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from btc_dask.budget import Reservation
 from btc_dask.codec import npz
 from btc_dask.codec.stream import Stream, encode, to_bitmaps, to_rgb, to_words
 from btc_dask.errors import ImageError
@@ -16,6 +17,7 @@ from btc_dask.images.prepare import ImageData, prepare
 from btc_dask.images.resize import working_size
 from btc_dask.jit import kernel
 
+_BYTES_PER_PIXEL = 13  # The picture, a copy padded to whole blocks, and what malloc keeps from decoding.
 _TRAINING_BLOCKS = 2**17
 _TRAINING_BITS = 2**23  # Bounds the work of one LBG step on large bitmaps.
 
@@ -39,7 +41,11 @@ class PaperDescriptor(Descriptor):
         )
 
     def __call__(self, image: ImageData) -> NDArray[np.uint8]:
-        stream, patterns = _stream_of(image, self._recipe), self._recipe.patterns
+        with Reservation(_BYTES_PER_PIXEL) as reservation:
+            return self._row(_stream_of(image, self._recipe, reservation))
+
+    def _row(self, stream: Stream) -> NDArray[np.uint8]:
+        patterns = self._recipe.patterns
         if self._is_tabled:
             keys = stream.words[0]
         else:
@@ -61,23 +67,28 @@ class PaperDescriptor(Descriptor):
     def training_vectors(
         image: ImageData, recipe: Recipe, counts: Mapping[str, int], random: np.random.Generator
     ) -> dict[str, Vectors]:
-        stream = _stream_of(image, recipe)
-        low, high, bitmaps = (
-            random.choice(stream.blocks, min(counts[part], stream.blocks), replace=False)
-            for part in recipe.parts
-        )
-        return {
-            "chf_min": to_rgb(stream.colors[0, low]),
-            "chf_max": to_rgb(stream.colors[1, high]),
-            "bhf": to_bitmaps(stream.words[:, bitmaps]).reshape(len(bitmaps), -1) * np.uint8(255),
-        }
+        with Reservation(_BYTES_PER_PIXEL) as reservation:
+            return _drawn(
+                _stream_of(image, recipe, reservation), [counts[part] for part in recipe.parts], random
+            )
 
 
-def _stream_of(image: ImageData, recipe: Recipe) -> Stream:
+def _drawn(stream: Stream, counts: Sequence[int], random: np.random.Generator) -> dict[str, Vectors]:
+    low, high, bitmaps = (
+        random.choice(stream.blocks, min(count, stream.blocks), replace=False) for count in counts
+    )
+    return {
+        "chf_min": to_rgb(stream.colors[0, low]),
+        "chf_max": to_rgb(stream.colors[1, high]),
+        "bhf": to_bitmaps(stream.words[:, bitmaps]).reshape(len(bitmaps), -1) * np.uint8(255),
+    }
+
+
+def _stream_of(image: ImageData, recipe: Recipe, reservation: Reservation) -> Stream:
     """Encode a picture. A compressed `.npz` stream is taken as it is, never decoded."""
     if not npz.is_stream(image):
-        return encode(prepare(image, recipe.max_side).pixels, recipe.encoding)
-    stream, original_size = npz.load(image)
+        return encode(prepare(image, recipe.max_side, reservation=reservation).pixels, recipe.encoding)
+    stream, original_size = npz.load(image, lambda size, need: reservation.make(size, need, (0, 0)))
     made, size = stream.encoding, (stream.width, stream.height)
     max_side = recipe.max_side
     if size != working_size(original_size, max_side):

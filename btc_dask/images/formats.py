@@ -57,7 +57,13 @@ def open_image(data: bytes) -> ImageFile.ImageFile:
         known = "a JPEG, PNG, WebP, AVIF, GIF, TIFF, BMP or HEIC image"
         raise ImageError(f"not {known}" if data else "the file is empty")
     with _allowing(claimed_size(data) if name == "Jpeg" else None):
-        return _opener(name)(io.BytesIO(data))
+        return _opener(name)(_SharedBytes(data))
+
+
+class _SharedBytes(io.BytesIO):
+    def getbuffer(self) -> memoryview:
+        """Pillow asks for this to learn the length. A writable one would be a copy of the whole file."""
+        return memoryview(self.getvalue())
 
 
 @contextmanager

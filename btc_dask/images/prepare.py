@@ -1,34 +1,31 @@
 """An image as a person sees it, at the size that a recipe works on."""
 
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
 import simplejpeg
 from numpy.typing import NDArray
-from PIL import ExifTags, Image
+from PIL import Image
 
+from btc_dask.budget import SMALL_IMAGE, Reservation
+from btc_dask.codec import npz
 from btc_dask.codec.tiles import Pixels
-from btc_dask.errors import ImageError
-from btc_dask.images import color
+from btc_dask.errors import BtcDaskError, ImageError
+from btc_dask.images import color, needs
+from btc_dask.images.boxes import Size
 from btc_dask.images.formats import format_of, open_image
 from btc_dask.images.markers import Frame, plain_frame
 from btc_dask.images.progressive import eighth_scale
 from btc_dask.images.resize import shrink, working_size
+from btc_dask.images.upright import NO_TURN, reduction, turn_of, upright_pixels
 from btc_dask.limits import MAX_JPEG_PIXELS, check_dimensions, check_file_size
 
 ImageData = bytes | Image.Image | NDArray[Any]
 
-_TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
-_SIDEWAYS = {_TURNS[orientation] for orientation in (5, 6, 7, 8)}
+#: Bytes a pixel for Pillow's copy of an array, which goes by way of another unless it is contiguous.
+_FROM_ARRAY = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,30 +36,57 @@ class Picture:
     original_size: tuple[int, int]
 
 
-def prepare(image: ImageData, max_side: int, *, for_framing: bool = False) -> Picture:
+def prepare(
+    image: ImageData, max_side: int, *, for_framing: bool = False, reservation: Reservation | None = None
+) -> Picture:
     """Decode, turn upright, lay on white, convert to sRGB and reduce to `max_side` (0: never).
 
     `for_framing` trades exact pixels for what finding an object needs: a large progressive JPEG is
     read from its DC scans alone, and a white cut-out stays a shade darker than its background.
+
+    A large image waits until there is memory for it. A caller that needs more for the picture brings
+    its own `reservation`.
     """
+    if reservation is None:
+        with Reservation() as own:
+            return prepare(image, max_side, for_framing=for_framing, reservation=own)
     try:
         if isinstance(image, np.ndarray):
-            image = _from_array(image)
-        if isinstance(image, bytes):
+            image = _from_array(image, max_side, reservation)
+        elif isinstance(image, bytes):
             check_file_size(len(image))
             if format_of(image) == "Jpeg":
-                return _prepare_jpeg(image, max_side, for_framing)
+                return _prepare_jpeg(image, max_side, for_framing, reservation)
             image = open_image(image)
         check_dimensions(*image.size)
+        if prod(image.size) > SMALL_IMAGE:
+            _reserve(reservation, image.size, max_side, needs.to_load(image))
         image.load()  # First, since loading a TIFF turns it upright and clears its orientation.
         return _finish(image, image, image.size, max_side, for_framing)
-    except (ImageError, MemoryError):
+    except (BtcDaskError, MemoryError):
         raise
     except Exception as error:  # Pillow's parsers answer bad bytes with nearly any exception.
         raise ImageError(f"cannot be decoded: {error or type(error).__name__}") from error
 
 
-def _from_array(array: NDArray[Any]) -> Image.Image:
+def unpacked(image: ImageData, max_side: int, reservation: Reservation) -> ImageData:
+    """An `.npz` stream as its picture, with memory reserved to `prepare` that too. Any other as it is."""
+    if not npz.is_stream(image):
+        return image
+    return npz.picture_of(
+        image,
+        lambda size, need: _reserve(reservation, size, max_side, max(need, (4 + _FROM_ARRAY) * prod(size))),
+    )
+
+
+def _reserve(
+    reservation: Reservation, size: Size, max_side: int, decoding: int, decoded: Size | None = None
+) -> None:
+    target = working_size(size, max_side)
+    reservation.make(size, decoding + needs.to_finish(decoded or size, target), target)
+
+
+def _from_array(array: NDArray[Any], max_side: int, reservation: Reservation) -> Image.Image:
     if array.dtype != np.uint8 or array.shape[2:] not in {(), (3,), (4,)} or array.ndim < 2:
         raise ImageError(
             f"an array must be uint8 grey, RGB or RGBA, as (height, width[, 3 or 4]), "
@@ -70,10 +94,13 @@ def _from_array(array: NDArray[Any]) -> Image.Image:
         )
     if not array.size:
         raise ImageError(f"the array is empty: {array.shape}")
+    check_dimensions(*(size := (array.shape[1], array.shape[0])))
+    if prod(size) > SMALL_IMAGE:
+        _reserve(reservation, size, max_side, _FROM_ARRAY * prod(size))
     return Image.fromarray(array)
 
 
-def _prepare_jpeg(data: bytes, max_side: int, dc_only: bool) -> Picture:
+def _prepare_jpeg(data: bytes, max_side: int, dc_only: bool, reservation: Reservation) -> Picture:
     header = None
     if not (frame := plain_frame(data)):
         header = open_image(data)
@@ -86,10 +113,16 @@ def _prepare_jpeg(data: bytes, max_side: int, dc_only: bool) -> Picture:
     scale = 1 << scale.bit_length() - 1  # libjpeg can decode at 1/2, 1/4 or 1/8 for less.
     reduced = -(-width // scale), -(-height // scale)
     check_dimensions(*reduced)
-    pixels = eighth_scale(data) if dc_only and scale == 8 and frame.is_progressive else None
+    pixels, is_large = None, width * height > SMALL_IMAGE
+    if dc_only and scale == 8 and frame.is_progressive:
+        if is_large:
+            _reserve(reservation, size, max_side, needs.for_dc_scans(data, reduced), reduced)
+        pixels = eighth_scale(data)
     if pixels is None:
+        if is_large:
+            _reserve(reservation, size, max_side, needs.for_jpeg(data, size, reduced), reduced)
         pixels = _decode_strictly(data, reduced, "CMYK" if is_cmyk else "RGBX")
-    if pixels is not None and _reduction(reduced, target) == (1, 1) and (not header or _is_as_seen(header)):
+    if pixels is not None and reduction(reduced, target) == (1, 1) and (not header or _is_as_seen(header)):
         return Picture(shrink(pixels, target), size)
     header = header or open_image(data)
     if pixels is None:
@@ -97,14 +130,16 @@ def _prepare_jpeg(data: bytes, max_side: int, dc_only: bool) -> Picture:
         header.load()
         return _finish(header, header, size, max_side)
     mode, layout = ("CMYK", "CMYK;I") if is_cmyk else ("RGB", "RGBX")  # Adobe stores the inks inverted.
-    decoded = Image.frombytes(mode, reduced, pixels.tobytes(), "raw", layout)
-    return _finish(decoded.convert("L") if header.mode == "L" else decoded, header, size, max_side)
+    decoded = Image.frombytes(mode, reduced, np.ascontiguousarray(pixels).data, "raw", layout)
+    del pixels
+    decoded = decoded.convert("L") if header.mode == "L" else decoded
+    return _finish(decoded, header, size, max_side)
 
 
 def _is_as_seen(header: Image.Image) -> bool:
     """Whether the decoded pixels are upright sRGB already."""
     profile = color.transform_for(header.info.get("icc_profile"), header.mode)
-    return header.mode != "CMYK" and profile is None and _turn(header) is None
+    return header.mode != "CMYK" and profile is None and turn_of(header) is NO_TURN
 
 
 def _decode_strictly(data: bytes, size: tuple[int, int], channels: str) -> Pixels | None:
@@ -122,30 +157,13 @@ def _decode_strictly(data: bytes, size: tuple[int, int], channels: str) -> Pixel
     return decoded.view(np.uint32)[..., 0] if decoded.shape[1::-1] == size else None
 
 
-def _turn(header: Image.Image) -> Image.Transpose | None:
-    try:
-        return _TURNS.get(header.getexif().get(ExifTags.Base.Orientation, 1))
-    except Exception:  # Broken EXIF data says nothing against the pixels.
-        return None
-
-
-def _reduction(size: tuple[int, int], target: tuple[int, int]) -> tuple[int, int]:
-    """The whole factors that bring a size within the reach of `shrink`."""
-    across, down = (-(-side // (3 * wanted)) for side, wanted in zip(size, target, strict=True))
-    return across, down
-
-
 def _finish(
     image: Image.Image, header: Image.Image, size: tuple[int, int], max_side: int, outlined: bool = False
 ) -> Picture:
     """`header` holds the EXIF data and the profile, and `size` is the file's own."""
-    if (turn := _turn(header)) is not None:
-        image = image.transpose(turn)
-        size = (size[1], size[0]) if turn in _SIDEWAYS else size
+    turn = turn_of(header)
+    size = turn.size(size)
     target = working_size(size, max_side)
-    image = color.flatten(image, outlined)
-    if (factors := _reduction(image.size, target)) != (1, 1):
-        image = image.reduce(factors)
-    image = color.to_srgb(image, header.info.get("icc_profile"))
-    pixels = np.frombuffer(image.tobytes("raw", "RGBX"), np.uint32).reshape(image.height, -1)
+    factors = reduction(turn.size(image.size), target)
+    pixels = upright_pixels(image, turn, factors, header.info.get("icc_profile"), outlined)
     return Picture(shrink(pixels, target), size)

@@ -5,16 +5,18 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from btc_dask.codec import npz
+from btc_dask.budget import Reservation
+from btc_dask.codec.tiles import Pixels
 from btc_dask.features.codebooks import Codebooks, CodebookSpec, Descriptor
 from btc_dask.features.product import blocks
 from btc_dask.features.product.color import Floats, Palette, weighted_colors
 from btc_dask.features.product.edges import Edges
 from btc_dask.features.recipe import Recipe
 from btc_dask.features.vq import Vectors
-from btc_dask.images.prepare import ImageData, prepare
+from btc_dask.images.prepare import ImageData, prepare, unpacked
 from btc_dask.jit import kernel, read_only
 
+_BYTES_PER_PIXEL = 22  # The picture, a copy without its borders, its masks, and eight to resample it.
 _TRAINING_COLORS = 2**16
 _MOST_FROM_AN_IMAGE = 1024
 #: Each part's length as a vector. These are the default weights, kept in the bytes for their precision.
@@ -60,9 +62,13 @@ def isolation_of(shapes: NDArray[np.uint8]) -> NDArray[np.float64]:
 
 
 def _blocks_of(image: ImageData, recipe: Recipe) -> blocks.Blocks:
-    if npz.is_stream(image):  # Its blocks are not those of the framed object.
-        image = npz.picture_of(image)
-    return blocks.encode(read_only(prepare(image, recipe.max_side, for_framing=True).pixels))
+    with Reservation(_BYTES_PER_PIXEL) as reservation:
+        return blocks.encode(_pixels_of(image, recipe.max_side, reservation))
+
+
+def _pixels_of(image: ImageData, max_side: int, reservation: Reservation) -> Pixels:
+    image = unpacked(image, max_side, reservation)  # A stream's blocks are not those of the framed object.
+    return read_only(prepare(image, max_side, for_framing=True, reservation=reservation).pixels)
 
 
 @kernel
