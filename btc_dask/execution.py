@@ -1,10 +1,13 @@
 """Where tasks run: on the active `distributed.Client`, else on Dask's threads."""
 
+import asyncio
 import importlib.metadata
 import sys
+import threading
 import uuid
 import weakref
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from functools import partial
 from itertools import cycle
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -19,16 +22,17 @@ from toolz import partition_all
 from btc_dask.allocator import call_tidily
 from btc_dask.errors import BtcDaskError
 from btc_dask.monitor import SILENT, Monitor
-from btc_dask.stalls import stall_reported
+from btc_dask.stalls import as_finished, awaited
 
 if TYPE_CHECKING:
-    from distributed import Client
+    from distributed import Client, Future, Scheduler
 
 T = TypeVar("T")
 
 _FAN_IN = 8
 _PACKAGE = "btc-dask"
 _CHECKED: "weakref.WeakSet[Client]" = weakref.WeakSet()
+_CALLER = threading.local()
 
 
 def active_client() -> "Client | None":
@@ -47,9 +51,9 @@ def active_client() -> "Client | None":
 def _check_installed(client: "Client") -> None:
     """Without this, Dask reports a missing package as a graph that it cannot read, and no version at all."""
     ours = importlib.metadata.version(_PACKAGE)
-    found = client.run(importlib.metadata.version, _PACKAGE, on_error="return")
+    found = _on_workers(client, partial(importlib.metadata.version, _PACKAGE))
     try:
-        scheduler = client.run_on_scheduler(importlib.metadata.version, _PACKAGE)
+        scheduler = _on_scheduler(client, partial(importlib.metadata.version, _PACKAGE))
     except importlib.metadata.PackageNotFoundError as error:
         scheduler = error
     for place, theirs in {
@@ -65,15 +69,41 @@ def _check_installed(client: "Client") -> None:
             raise BtcDaskError(f"the Dask {place} {has}; the scheduler and all workers need version {ours}")
 
 
+def _on_workers(client: "Client", function: Callable[[], Any]) -> dict[str, Any]:
+    return awaited(client, client.run(function, on_error="return", asynchronous=True))
+
+
+def _on_scheduler(client: "Client", function: Callable[..., Any], *arguments: Any) -> Any:
+    return awaited(client, client.run_on_scheduler(function, *arguments, asynchronous=True))
+
+
+def holds_everywhere(test: Callable[[], bool]) -> bool:
+    """On each worker that lives to answer."""
+    client = active_client()
+    return not client or False not in _on_workers(client, test).values()
+
+
+def _threads_of(client: "Client") -> dict[str, int]:
+    return awaited(client, client.nthreads(asynchronous=True))
+
+
 def thread_count() -> int:
     """How many tasks can run at once."""
     if client := active_client():
-        return max(1, sum(client.nthreads().values()))
+        return max(1, sum(_threads_of(client).values()))
     return int(dask.config.get("num_workers", None) or CPU_COUNT)
 
 
 def process_count() -> int:
-    return max(1, len(client.nthreads())) if (client := active_client()) else 1
+    return max(1, len(_threads_of(client))) if (client := active_client()) else 1
+
+
+def _pool(threads: int) -> Any:
+    """The calling thread's own, which ends with it. Dask would leave an atexit hook for each such thread."""
+    pools = vars(_CALLER)
+    if str(threads) not in pools:
+        pools[str(threads)] = dask.threaded.ContextAwareThreadPoolExecutor(threads)
+    return dask.config.get("pool", None) or pools[str(threads)]
 
 
 def task(function: Callable[..., Any], /, *inputs: Any, **constants: Any) -> Delayed:
@@ -103,17 +133,34 @@ def tree_reduce(
 
 
 def persist(tasks: Iterable[Delayed]) -> list[Delayed]:
-    """Keep results in memory, dealt evenly over the threads. A cluster recomputes any that it loses."""
+    """Compute, and keep the results dealt evenly over the threads. A cluster recomputes any that it loses."""
     client = active_client()
     if client is None:
-        return list(dask.persist(*tasks, scheduler="threads", optimize_graph=False))
+        pool = _pool(thread_count())
+        return list(dask.persist(*tasks, scheduler="threads", pool=pool, optimize_graph=False))
+    from distributed import futures_of
+
     # Left to itself, the scheduler may put two on one worker, and every later pass takes twice as long.
-    seats = sorted((seat, worker) for worker, count in client.nthreads().items() for seat in range(count))
+    seats = sorted((seat, worker) for worker, count in _threads_of(client).items() for seat in range(count))
     workers = cycle([worker for _, worker in seats] or [None])
-    return [
+    held = [
         client.persist(one, workers=next(workers), allow_other_workers=True, optimize_graph=False)
         for one in tasks
     ]
+    unpin = partial(_on_scheduler, client, _unpin, [one.key for one in held])
+    awaiting = (_finished(future, fetch=False) for future in futures_of(held))
+    list(as_finished(client, awaiting, nudge=partial(unpin, False)))
+    unpin(True)
+    return held
+
+
+def _unpin(keys: Sequence[str], are_placed: bool, dask_scheduler: "Scheduler") -> None:
+    """Once a cluster has been empty, Dask never again runs a task that names a worker, however loosely."""
+    known = [dask_scheduler.tasks[key] for key in keys if key in dask_scheduler.tasks]
+    stranded = [one.key for one in known if one.state == "no-worker"]
+    dask_scheduler.set_restrictions(dict.fromkeys([one.key for one in known] if are_placed else stranded))
+    if dask_scheduler.running:
+        dask_scheduler.transitions(dict.fromkeys(stranded, "processing"), f"unpin-{uuid.uuid4().hex}")
 
 
 def are_lost(persisted: Sequence[Delayed]) -> bool:
@@ -147,49 +194,49 @@ def run(
         client = active_client()
         if client is None:
             hooks = (None, None, None, lambda key, *_: advance(amounts.get(key, 0)), None)
-            pool: dict[str, Any] = {"num_workers": thread_count() * (2 if waiting else 1)}
+            pool = _pool(thread_count() * (2 if waiting else 1))
             # `dask.compute` would import `distributed`, which is a tenth of a quick command's time.
             graph = HighLevelGraph.merge(*(one.dask for one in tasks))
-            return list(dask.threaded.get(dict(graph), [one.key for one in tasks], callbacks=[hooks], **pool))
+            return list(
+                dask.threaded.get(dict(graph), [one.key for one in tasks], callbacks=[hooks], pool=pool)
+            )
         if monitor is SILENT and not allow_deaths:
             futures = client.compute(list(tasks), optimize_graph=False)
-            with stall_reported(client, lambda: client.cancel(futures)):
-                return list(client.gather(futures))
-        return _run_watched(
-            client, tasks, watch or (), lambda key: advance(amounts.get(key, 0)), allow_deaths
+            try:
+                return list(awaited(client, _gathered(client, futures)))
+            finally:
+                for future in futures:
+                    future.release()
+        wanted, results = (
+            {one.key: one for one in (*tasks, *watched)},
+            dict.fromkeys(one.key for one in tasks),
         )
+        # No list of the futures is kept: the cluster may drop each result once it has been seen.
+        awaiting = (
+            _finished(future, future.key in results, allow_deaths)
+            for future in client.compute(list(wanted.values()), optimize_graph=False)
+        )
+        with closing(as_finished(client, awaiting)) as finished:
+            for key, result in finished:
+                results[key] = result
+                advance(amounts.get(key, 0))
+        return [results[one.key] for one in tasks]
 
 
-def _run_watched(
-    client: "Client",
-    tasks: Sequence[Delayed],
-    watch: Sequence[Delayed],
-    finished: Callable[[Any], None],
-    allow_deaths: bool,
-) -> list[Any]:
-    from distributed import KilledWorker, as_completed
+async def _gathered(client: "Client", futures: Any) -> Any:
+    return await asyncio.shield(client.gather(futures))  # If cancelled, it would log a traceback later.
 
-    wanted = {one.key: one for one in (*tasks, *watch)}
-    results = dict.fromkeys(one.key for one in tasks)
-    # No list of the futures is kept: the cluster may drop each result once it has been seen.
-    pending = as_completed(client.compute(list(wanted.values()), optimize_graph=False))
 
-    def cancel() -> None:
-        client.cancel(list(pending.futures))
+async def _finished(future: "Future[Any]", fetch: bool, allow_deaths: bool = False) -> tuple[Any, Any]:
+    from distributed import KilledWorker
 
     try:
-        with stall_reported(client, cancel):
-            for future in pending:
-                try:
-                    if future.key in results or future.status != "finished":
-                        results[future.key] = future.result()
-                except KilledWorker:
-                    if not allow_deaths:
-                        raise
-                finished(future.key)
-    finally:
-        cancel()
-    return [results[one.key] for one in tasks]
+        is_needed = fetch or await future.exception() or future.status != "finished"
+        return future.key, await future.result() if is_needed else None
+    except KilledWorker:
+        if not allow_deaths:
+            raise
+        return future.key, None
 
 
 def run_each(

@@ -3,21 +3,22 @@
 import sys
 import time
 
+import dask
 import psutil
 import pyarrow as pa
 import pytest
 from distributed import Client, LocalCluster
 
-from btc_dask import BtcDaskError, Monitor, execution, stalls
+from btc_dask import BtcDaskError, Monitor, execution
 from tests.conftest import LOOPBACK
 
 LIMIT = 600_000_000
 
 
 @pytest.fixture
-def tight(monkeypatch):
-    monkeypatch.setattr(stalls, "_SECONDS_APART", 0.5)
+def tight():
     with (
+        dask.config.set({"btc_dask.stall_seconds": 1.5}),
         LocalCluster(n_workers=1, threads_per_worker=1, memory_limit=LIMIT, **LOOPBACK) as cluster,
         Client(cluster) as client,
     ):
