@@ -15,7 +15,8 @@ from benchmarks.bucket import bucket, upload
 from benchmarks.harness import CORES, command, fresh, parser, report
 from btc_dask.sources.reading import Reader
 from btc_dask.sources.settings import SourceOptions
-from btc_dask.sources.source import Source, Survey
+from btc_dask.sources.source import Source
+from btc_dask.sources.survey import Survey
 from btc_dask.storage import Location
 from tests.servers import Proxy
 

@@ -8,8 +8,9 @@ from .errors import OptionError as OptionError
 from .errors import SourceError as SourceError
 from .errors import StorageError as StorageError
 from .index import Index as Index
-from .index import build_index as build_index
-from .index import open_index as open_index
-from .index import rollback as rollback
 from .monitor import Monitor as Monitor
+from .operations import build_index as build_index
+from .operations import open_index as open_index
+from .operations import prune as prune
+from .operations import rollback as rollback
 from .report.gallery import Gallery as Gallery

@@ -21,7 +21,7 @@ class UnavailableImageError(ImageError):
 
 
 class HostDownError(UnavailableImageError):
-    """A web host gave no answer about the image, so one that is indexed keeps its row."""
+    """A web host's answer says nothing about the image, so one that is indexed keeps its row."""
 
 
 class SourceError(BtcDaskError):
@@ -30,6 +30,10 @@ class SourceError(BtcDaskError):
 
 class StorageError(BtcDaskError):
     """Storage kept failing or refusing, which says nothing about the object asked for."""
+
+
+class ArchivedError(StorageError):
+    """The object is in cold storage, such as Glacier, and stays unreadable until it is restored."""
 
 
 class BadIndexError(BtcDaskError):

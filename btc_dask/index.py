@@ -12,7 +12,7 @@ from btc_dask.features.distances import Metric
 from btc_dask.features.extract import Extractor, extractor_for
 from btc_dask.features.recipe import Recipe
 from btc_dask.features.sameness import Sameness
-from btc_dask.monitor import SILENT, Monitor
+from btc_dask.monitor import Monitor
 from btc_dask.options import parse
 from btc_dask.report import gallery, plots
 from btc_dask.report.destinations import Destinations
@@ -23,7 +23,6 @@ from btc_dask.retrieval.filters import Where, parse_filter
 from btc_dask.retrieval.label_tables import LabelTable, find_labels
 from btc_dask.retrieval.query_images import Query
 from btc_dask.retrieval.settings import (
-    VERSION,
     DuplicateOptions,
     LabelOptions,
     NeighborOptions,
@@ -32,7 +31,7 @@ from btc_dask.retrieval.settings import (
 )
 from btc_dask.sources.entries import find_column
 from btc_dask.storage import Location, StrPath
-from btc_dask.store import collections, export, maintenance, versions
+from btc_dask.store import collections, export, maintenance
 from btc_dask.store.record import Record
 from btc_dask.store.snapshot import chunks_of, expiry_explained, read_codebooks
 
@@ -40,53 +39,8 @@ if TYPE_CHECKING:
     import dask.array
     import dask.dataframe
 
-    from btc_dask.indexing.build import BuildReport
     from btc_dask.pairs.neighbors import NeighborsReport
     from btc_dask.pairs.survey import Scope
-
-StorageOptions = Mapping[str, Any] | None
-
-
-def build_index(
-    source: StrPath,
-    index: StrPath,
-    *,
-    storage_options: StorageOptions = None,
-    monitor: Monitor = SILENT,
-    **options: Any,
-) -> "BuildReport":
-    """Create an index of `source`, or bring one up to date, and publish it as a new version.
-
-    `options` are the flags of `btc-dask index` as keywords, such as `recipe="odbtc"`,
-    `block_size=8` or `retrain=True`. `storage_options` go to fsspec for every URL of the job.
-    """
-    from btc_dask.indexing.build import build  # A search need not import the indexing job.
-
-    return build(
-        Location.parse(source, storage_options), Location.parse(index, storage_options), options, monitor
-    )
-
-
-def open_index(
-    index: StrPath,
-    version: int | None = None,
-    *,
-    storage_options: StorageOptions = None,
-    monitor: Monitor = SILENT,
-) -> "Index":
-    """Open the current version, or an earlier one. The `Index` stays on it while newer ones appear."""
-    root = Location.parse(index, storage_options)
-    return Index(
-        root, versions.open_record(root, None if version is None else VERSION.check(version)), monitor
-    )
-
-
-def rollback(
-    index: StrPath, version: int, *, storage_options: StorageOptions = None, monitor: Monitor = SILENT
-) -> "Index":
-    """Publish an earlier version again. The index is then held until `build_index(release=True)`."""
-    root = Location.parse(index, storage_options)
-    return Index(root, maintenance.roll_back(root, VERSION.check(version), monitor), monitor)
 
 
 class Index:

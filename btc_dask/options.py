@@ -55,7 +55,7 @@ class Option:
         if not isinstance(value, accepted) or isinstance(value, bool) != (self.kind is bool):
             raise OptionError(f"{self.flag} must be {noun}, not {value!r}")
         value = self.kind(value)
-        if self.choices:
+        if self.choices and (value != "" or self.default is not None):  # Empty text clears a stored one.
             value = value.lower() if self.kind is str else value
             if value not in self.choices:
                 hint = choices_hint(str(value), map(str, self.choices))

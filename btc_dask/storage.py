@@ -5,9 +5,10 @@ import os
 import posixpath
 import re
 import tempfile
-import uuid
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, Self, TypeVar
 from urllib.parse import urljoin
@@ -16,15 +17,18 @@ import dask.config
 import fsspec
 import tenacity
 from fsspec.implementations.local import LocalFileSystem
+from toolz import partition_all
 
-from btc_dask.errors import BtcDaskError, OptionError, StorageError
+from btc_dask.errors import ArchivedError, BtcDaskError, OptionError, StorageError
 from btc_dask.redaction import redact
+from btc_dask.stalls import stall_seconds
 
 T = TypeVar("T")
 StrPath = str | os.PathLike[str]
 
 _ABSENT = (FileNotFoundError, IsADirectoryError, NotADirectoryError)
 _S3_BUCKET = re.compile(r"s3a?://[A-Za-z0-9][\w.-]+[A-Za-z0-9](/|$)", re.ASCII)
+_S3_EXPRESS = re.compile(r"s3a?://[^/]+--xa?-s3(/|$)")
 
 
 def is_web_url(text: str) -> bool:
@@ -41,6 +45,8 @@ class Location:
     fs: Any = field(repr=False)
     path: str
     storage_options: Mapping[str, Any] = field(repr=False, compare=False)
+    #: The URL that it was reached from. fsspec's paths lack the host, and any archive that they lie in.
+    origin: str = field(default="", repr=False, compare=False)
 
     @classmethod
     def parse(cls, url: StrPath, storage_options: Mapping[str, Any] | None = None) -> Self:
@@ -59,15 +65,19 @@ class Location:
             raise OptionError(
                 "an S3 URL must start with a bucket's name; set credentials in the usual AWS ways"
             )
+        if _S3_EXPRESS.match(text):
+            raise OptionError(
+                f"{redact(text)} is in an S3 Express directory bucket, which cannot list its keys in order; "
+                "use a general purpose bucket"
+            )
+        text = _anchored(text)
         try:
-            # A cached listing would hide new keys from a long-lived worker.
-            given = {} if is_web else {"use_listings_cache": False, **options}
-            fs, path = fsspec.url_to_fs(text, **given)
+            fs, path = fsspec.url_to_fs(text, **_settings(text, options))
         except (ValueError, ImportError) as error:
             raise OptionError(f"cannot use {redact(text)}: {redact(str(error))}") from None
         except OSError as error:  # Some file systems connect at once.
             raise StorageError(f"cannot reach {redact(text)}: {redact(str(error))}") from None
-        return cls(fs, path if is_web else path.rstrip("/"), options)
+        return cls(fs, path if is_web else path.rstrip("/"), options, text)
 
     def __truediv__(self, name: str) -> Self:
         return replace(self, path=f"{self.path.rstrip('/')}/{name}")
@@ -75,7 +85,7 @@ class Location:
     def resolve(self, reference: str) -> Self:
         """A URL or an absolute path as it is; any other path from this folder."""
         if "://" in reference:
-            if self.is_s3 and _S3_BUCKET.match(reference):
+            if self.is_s3 and _S3_BUCKET.match(reference) and not _S3_EXPRESS.match(reference):
                 return replace(self, path=reference.partition("://")[2])
             return self.parse(reference, self.storage_options)
         if self.is_web:
@@ -87,7 +97,19 @@ class Location:
         return replace(self, path=posixpath.normpath(posixpath.join(self.path, reference)))
 
     def __str__(self) -> str:
-        return self.path if self.is_local else redact(self.fs.unstrip_protocol(self.path))
+        """A name that leads here again, given the credentials."""
+        if self.is_local:
+            return self.path
+        if self.is_web or (self.is_s3 and "::" not in self.origin):
+            return redact(self.fs.unstrip_protocol(self.path))
+        url, *outer = self.origin.split("::")
+        protocol, _, rest = url.partition("://")
+        # What the URL has before the stretch that it shares with its path, such as a host, stays before it.
+        named, path = rest.rstrip("/").split("/"), self.fs._strip_protocol(url).rstrip("/").split("/")
+        while named and path and named[-1] == path[-1]:
+            del named[-1], path[-1]
+        below = self.path.removeprefix("/".join(path)).lstrip("/")
+        return redact("::".join([f"{protocol}://{'/'.join([*named, below])}", *outer]))
 
     def __repr__(self) -> str:
         return f"Location({str(self)!r})"
@@ -122,10 +144,12 @@ class Location:
             return self.attempt("read", lambda: _read_local(self.path))
         # Unless told otherwise, s3fs asks for the size first, to read in parallel.
         options = {"max_concurrency": 1} if self.is_s3 else {}
-        return self.attempt("read", lambda: self.fs.cat_file(self.path, start=start, end=stop, **options))
+        return self.attempt(
+            "read", lambda: self.call("cat_file", self.path, start=start, end=stop, **options)
+        )
 
     def info(self) -> dict[str, Any]:
-        return self.attempt("read", lambda: self.fs.info(self.path))
+        return self.attempt("read", lambda: self.call("info", self.path))
 
     def exists(self) -> bool:
         """Ask this before `names` at the top of an index: s3fs lists a missing folder's whole parent."""
@@ -136,7 +160,7 @@ class Location:
         return True
 
     def is_folder(self) -> bool:
-        return self.attempt("list", lambda: self.fs.isdir(self.path))
+        return not self.is_web and self.attempt("list", lambda: self.call("isdir", self.path))
 
     def checked_for_writing(self, suffixes: Iterable[str]) -> Self:
         """Call this before the long work, so that a wrong name costs nothing."""
@@ -149,25 +173,39 @@ class Location:
     def names(self) -> list[str]:
         """What this folder holds directly; nothing if it is absent. A file holds its own name."""
         try:
-            paths = self.attempt("list", lambda: self.fs.ls(self.path, detail=False))
+            paths = self.attempt("list", lambda: self.call("ls", self.path, detail=False))
         except FileNotFoundError:
             return []
         return sorted({path.rstrip("/").rpartition("/")[2] for path in paths if path != self.path + "/"})
 
     def files(self) -> list[str]:
         """Every file below this folder, relative to it."""
-        try:
-            paths = self.attempt("list", lambda: self.fs.find(self.path))
-        except FileNotFoundError:
-            return []
-        return [path.removeprefix(self.path + "/") for path in paths]
+        return list(self.sizes())
 
-    def write(self, data: bytes, *, durable: bool = True) -> None:
+    def sizes(self) -> dict[str, int]:
+        """The same, with their bytes."""
+        try:
+            found = self.attempt("list", lambda: self.call("find", self.path, detail=True))
+        except FileNotFoundError:
+            return {}
+        return {path.removeprefix(self.path + "/"): info.get("size", 0) for path, info in found.items()}
+
+    def write(self, data: bytes, *, durable: bool = True, retry: bool = True) -> None:
         """A reader sees all of it or none. `durable` also outlasts a local power cut."""
         if self.is_local:
             self._attempt_write(lambda: self._write_local(data, os.replace, durable))
         else:
-            self._attempt_write(lambda: self.fs.pipe_file(self.path, data))
+            self._attempt_write(lambda: self.call("pipe_file", self.path, data), retry)
+
+    def unfinished(self) -> list[Path]:
+        """What killed writers of this file have left beside it. An object store keeps nothing of the kind."""
+        return (
+            list(Path(self.path).parent.glob(f".{self._tag}{'[0-9a-f]' * 24}.tmp")) if self.is_local else []
+        )
+
+    @property
+    def _tag(self) -> str:
+        return f"{zlib.crc32(os.fsencode(self.name)):08x}"
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[IO[bytes]]:
@@ -197,9 +235,9 @@ class Location:
                 if self.is_local:
                     self._write_local(data, os.link, durable=True)
                 else:
-                    self.fs.pipe_file(self.path, data, mode="create")
+                    self.call("pipe_file", self.path, data, mode="create")
             except OSError:  # Stores report a lost race in different ways.
-                if not self.fs.exists(self.path):
+                if not self.call("exists", self.path):
                     raise
             return self.read()
 
@@ -213,9 +251,23 @@ class Location:
                 self.attempt("delete", lambda path=path: path.unlink(missing_ok=True))  # type: ignore[misc]
             for folder, _, _ in os.walk(self.path, topdown=False):
                 replace(self, path=folder).remove_if_empty()
+        elif self.is_s3:
+            for some in partition_all(1000, paths):
+                self.attempt("delete", partial(self._delete_objects, some))
         elif paths:
             with contextlib.suppress(FileNotFoundError):
-                self.attempt("delete", lambda: self.fs.rm(paths))
+                self.attempt("delete", lambda: self.call("rm", paths))
+
+    def _delete_objects(self, paths: Iterable[str]) -> None:
+        """S3 refuses single keys within a reply that succeeds, and s3fs drops those refusals."""
+        keys = {"Objects": [{"Key": path.partition("/")[2]} for path in paths], "Quiet": True}
+        bucket = self.path.partition("/")[0]
+        reply = self.call("call_s3", "delete_objects", Bucket=bucket, Delete=keys, **self.fs.req_kw)
+        if refused := [one for one in reply.get("Errors", []) if one.get("Code") != "NoSuchKey"]:
+            reason = f"{len(refused):,} object(s), such as {refused[0]['Key']}: {refused[0].get('Code')}"
+            if refused[0].get("Code") == "AccessDenied":
+                raise StorageError(f"cannot delete {reason}; allow s3:DeleteObject on {self}")
+            raise OSError(reason)
 
     def remove_if_empty(self) -> None:
         """Only a disk has empty folders."""
@@ -223,13 +275,18 @@ class Location:
             with contextlib.suppress(OSError):
                 os.rmdir(self.path)
 
-    def attempt(self, verb: str, operation: Callable[[], T]) -> T:
+    def call(self, method: str, /, *arguments: Any, **options: Any) -> Any:
+        """A method of the file system, within a deadline: a server that trickles meets no other limit."""
+        deadline = {"timeout": 20 * stall_seconds()} if self.fs.async_impl else {}
+        return getattr(self.fs, method)(*arguments, **options, **deadline)
+
+    def attempt(self, verb: str, operation: Callable[[], T], retry: bool = True) -> T:
         """Run an operation on this location under the class's rules for failure."""
         try:
             try:
                 return operation()  # Setting up the retries costs as much as reading a small file.
             except Exception as error:
-                if not _is_transient(error):
+                if not (retry and _is_transient(error)):
                     raise
             return self._retries()(operation)
         except _ABSENT:
@@ -237,6 +294,8 @@ class Location:
         except (BtcDaskError, MemoryError):
             raise
         except Exception as error:
+            if _is_archived(error):
+                raise ArchivedError(f"{self} is archived in cold storage; restore it") from None
             reason = getattr(error, "strerror", None) or str(error) or repr(error)
             raise StorageError(f"cannot {verb} {self}: {redact(reason)}") from None
 
@@ -249,9 +308,9 @@ class Location:
             reraise=True,
         )
 
-    def _attempt_write(self, operation: Callable[[], T]) -> T:
+    def _attempt_write(self, operation: Callable[[], T], retry: bool = True) -> T:
         try:
-            return self.attempt("write", operation)
+            return self.attempt("write", operation, retry)
         except FileNotFoundError:
             raise StorageError(f"cannot write {self}: its bucket does not exist") from None
 
@@ -262,7 +321,9 @@ class Location:
     @contextlib.contextmanager
     def _spooled(self, publish: Callable[[Path, str], None], durable: bool) -> Iterator[IO[bytes]]:
         path = Path(self.path)
-        temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")  # Parquet readers pass over dot files.
+        temporary = path.with_name(
+            f".{self._tag}{os.urandom(12).hex()}.tmp"
+        )  # Parquet readers skip dot files.
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with temporary.open("wb") as file:
@@ -278,11 +339,38 @@ class Location:
                 temporary.unlink()
 
 
+def _anchored(url: str) -> str:
+    """The next run may start in another folder, so a local archive that ends a chain gets its whole path."""
+    inner, link, outer = url.rpartition("::")
+    if is_web_url(url) or "://" not in inner or "://" in outer.removeprefix("file://") or "[" in inner:
+        return url
+    return f"{inner}{link}{Path(outer.removeprefix('file://')).expanduser().absolute()}"
+
+
+def _settings(url: str, given: dict[str, Any]) -> dict[str, Any]:
+    if is_web_url(url):
+        return {"client_kwargs": {"trust_env": True}}
+    # A cached listing would hide new keys from a long-lived worker.
+    settings = {"use_listings_cache": False, **given}
+    # AWS's other tools take this variable, and EKS sets it. botocore reads only AWS_DEFAULT_REGION.
+    region = os.environ.get("AWS_REGION")
+    if region and url.startswith(("s3://", "s3a://")) and "region_name" not in given.get("config_kwargs", {}):
+        settings["client_kwargs"] = {"region_name": region, **given.get("client_kwargs", {})}
+    return settings
+
+
 def _read_local(path: str) -> bytes:
     with open(path, "rb", buffering=0) as file:
         return file.read()
 
 
+def _is_archived(error: BaseException) -> bool:
+    """s3fs raises it as a PermissionError."""
+    reply = getattr(error.__cause__, "response", None)
+    return isinstance(reply, dict) and reply.get("Error", {}).get("Code") == "InvalidObjectState"
+
+
 def _is_transient(error: BaseException) -> bool:
     permanent = isinstance(error, (*_ABSENT, BtcDaskError, MemoryError, TypeError, ValueError))
-    return isinstance(error, Exception) and not permanent and type(error).__name__ != "NoCredentialsError"
+    permanent = permanent or _is_archived(error) or type(error).__name__ == "NoCredentialsError"
+    return isinstance(error, Exception) and not permanent

@@ -9,6 +9,7 @@ import tarfile
 import zipfile
 
 import numpy as np
+import pandas as pd
 from PIL import Image
 
 import btc_dask
@@ -81,7 +82,8 @@ class Place:
             self.fs.rm_file(f"{self.path}/{folder}/{name}")
 
     def files(self, folder="index"):
-        return [path.removeprefix(f"{self.path}/{folder}/") for path in self.fs.find(f"{self.path}/{folder}")]
+        below = f"{self.path}/{folder}".removesuffix("/.")
+        return [path.removeprefix(f"{below}/") for path in self.fs.find(below)]
 
     def read(self, name, folder="index"):
         return self.fs.cat_file(f"{self.path}/{folder}/{name}")
@@ -103,6 +105,31 @@ class Place:
 
 def rows_by_id(index):
     return dict(zip(index.items.compute()["id"], map(bytes, index.features.compute()), strict=True))
+
+
+def assert_equals_a_fresh_build(place, source, name="fresh", **options):
+    """With the same codebooks."""
+    path = f"{place.url}/{name}"
+    btc_dask.build_index(source, path, codebooks=place.index, **options)
+    fresh, updated = btc_dask.open_index(path), place.open()
+    assert rows_by_id(updated) == rows_by_id(fresh)
+    pd.testing.assert_frame_equal(updated.items.compute(), fresh.items.compute())
+    assert updated.failures.equals(fresh.failures)
+
+
+class At(btc_dask.Monitor):
+    """Does something once, as a stage starts."""
+
+    def __init__(self, name, action):
+        self._actions = {name: action}
+
+    def stage(self, name, total):
+        self._actions.pop(name, lambda: None)()
+        return super().stage(name, total)
+
+
+def interrupt():
+    raise KeyboardInterrupt
 
 
 def counts(report):

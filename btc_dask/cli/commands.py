@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -22,6 +23,7 @@ from btc_dask.retrieval.settings import (
     RankOptions,
     TuneOptions,
 )
+from btc_dask.store.record import Retention
 
 _label = click.option(
     "--label",
@@ -86,8 +88,8 @@ def index_command(source: str, index: str, as_json: bool, **options: Any) -> Non
     SOURCE is a folder, prefix or glob of images, of tar or zip shards, or of Parquet shards; or a
     table with a "path" column. INDEX is a new or empty folder, or an index.
 
-    An update decodes only what is new or changed, and keeps the index's recipe, codebooks, weights and
-    source options. Images that cannot be read are skipped and listed.
+    An update decodes only what is new or changed, and keeps the index's recipe, codebooks, weights,
+    source options and retention. Images that cannot be read are skipped and listed.
     """
     with _running(options) as monitor:
         report = btc_dask.build_index(source, index, monitor=monitor, **options)
@@ -249,6 +251,21 @@ def rollback(index: str, version: int, as_json: bool, **options: Any) -> None:
         f"Version {restored.version} restores version {version}. The index is held until `index --release`."
     )
     _show(result, as_json, lambda: click.echo(message))
+
+
+@cli.command()
+@click.argument("index")
+@flags(replace(option, default=None) for option in options_of(Retention).values())
+@click.option("--dry-run", is_flag=True, help="Say what would go, and delete nothing.")
+@as_json
+def prune(index: str, as_json: bool, **options: Any) -> None:
+    """Free storage: delete old versions and what killed jobs left.
+
+    It needs no free space, and spares the files of running jobs. The --keep flags replace the index's own
+    for this call alone.
+    """
+    report = btc_dask.prune(index, **options)
+    _show(report, as_json, lambda: output.print_pruning(report))
 
 
 @cli.command()

@@ -164,6 +164,16 @@ def print_verification(result: Any) -> None:
         click.echo(f"Version {result.version} is whole: {result.objects:,} objects checked.")
 
 
+def print_pruning(report: Any) -> None:
+    from dask.utils import format_bytes
+
+    freed = f"{report.files:,} file(s), {format_bytes(report.bytes)}"
+    verb, expired = ("Would delete", "would expire") if report.dry_run else ("Deleted", "expired")
+    click.echo(f"{verb} {freed}; {report.expired:,} version(s) {expired}.")
+    if report.running:
+        click.echo(f"Left the files of {report.running:,} running job(s).")
+
+
 def stream_facts(result: Any) -> str:
     blocks = f"{result.block_size}x{result.block_size} blocks"
     rate = f"{result.bits_per_pixel:.3f} bits per pixel"

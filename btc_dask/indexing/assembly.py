@@ -1,5 +1,6 @@
 """Writing a snapshot. Each task owns one Zarr chunk and the matching file of the item table."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,7 @@ from btc_dask.indexing.settling import Settled
 from btc_dask.indexing.workspace import Workspace
 from btc_dask.monitor import Monitor
 from btc_dask.store.arrays import Matrix, read_chunk, read_rows, write_chunk
-from btc_dask.store.pieces import Piece, concatenate, numbered, read_piece
+from btc_dask.store.pieces import KeyRange, Piece, concatenate, numbered, read_piece, read_range
 from btc_dask.store.record import Table
 from btc_dask.store.snapshot import write_part
 
@@ -21,9 +22,10 @@ def assemble(
 ) -> tuple[Matrix, Table]:
     """The features and the items. If only metadata changed, the features are the `old` ones."""
     total = sum(piece.rows for piece in settled.rows)
-    chunks = -(-total // space.chunk_rows)  # All of one size, so that the tasks on them end together.
+    chunk_rows = _chunk_rows(settled.rows, space)
+    chunks = -(-total // chunk_rows)  # All of one size, so that the tasks on them end together.
     matrix = Matrix(f"{space.snapshot}/features.zarr", total, bins, -(-total // chunks))
-    if old and settled.same_features:
+    if old and settled.same_features and (old.chunk_rows <= 2 * chunk_rows or chunk_rows == space.chunk_rows):
         matrix = old
     starts = numbered(settled.rows)
     firsts, folder = np.array(list(starts.values())), f"{space.snapshot}/items.parquet"
@@ -41,12 +43,26 @@ def assemble(
     return replace(matrix, checksums=checksums), Table(folder, pieces)
 
 
-def failures_table(settled: Settled, space: Workspace) -> Table:
+def _chunk_rows(pieces: Sequence[Piece], space: Workspace) -> int:
+    """Zarr's chunks all have one number of rows, so the stretch with the largest items decides it."""
+    starts, sizes = (np.cumsum([0, *(getattr(one, name) for one in pieces)]) for name in ("rows", "size"))
+    reach = np.interp(sizes + space.chunk_bytes, sizes, starts) - starts
+    return int(np.clip(reach[sizes + space.chunk_bytes < sizes[-1]].min(initial=space.chunk_rows), 1, None))
+
+
+def failures_table(settled: Settled, space: Workspace, monitor: Monitor) -> Table:
     """Even with no failures there is one file, so that any Parquet reader can open the folder."""
-    folder = f"{space.snapshot}/failures.parquet"
-    return Table(
-        folder, tuple(settled.failures or [write_part(space.root, folder, 0, FAILURE.empty_table())])
+    folder, spans = f"{space.snapshot}/failures.parquet", space.ranges(settled.failures)
+    calls = (
+        {"number": at, "span": span, "pieces": span.select(settled.failures)} for at, span in enumerate(spans)
     )
+    return Table(
+        folder, tuple(execution.run_each(_write_failures, calls, "", monitor, folder=folder, space=space))
+    )
+
+
+def _write_failures(number: int, span: KeyRange, pieces: list[Piece], folder: str, space: Workspace) -> Piece:
+    return write_part(space.root, folder, number, read_range(space.root, pieces, span, "id", FAILURE))
 
 
 def _write_chunk(

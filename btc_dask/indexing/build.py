@@ -4,45 +4,39 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
-from btc_dask import execution
-from btc_dask.errors import BadIndexError, BtcDaskError, NotPublishedError
-from btc_dask.features.codebooks import Codebooks
-from btc_dask.features.extract import extractor_for
+from btc_dask.errors import BadIndexError, BtcDaskError, NotPublishedError, StorageError
 from btc_dask.indexing import guard
 from btc_dask.indexing.assembly import assemble, failures_table
-from btc_dask.indexing.choices import FeatureChoice, choose_features, choose_source_options, storable
-from btc_dask.indexing.extraction import Extracted, Extraction, extract
+from btc_dask.indexing.choices import Changes, FeatureChoice, choose_features, choose_source_options, storable
 from btc_dask.indexing.joining import join_feed
-from btc_dask.indexing.listing import Listing, list_source
-from btc_dask.indexing.plan import Plan, plan_update
-from btc_dask.indexing.previous import Previous
+from btc_dask.indexing.listing import Listing, list_source, name_shared_photos
+from btc_dask.indexing.previous import Previous, keep_renewed
 from btc_dask.indexing.publishing import clean, publish
+from btc_dask.indexing.rows import RowMaker, Rows
 from btc_dask.indexing.settings import BUILD_OPTIONS, RunOptions
-from btc_dask.indexing.settling import Settled, settle
-from btc_dask.indexing.shards import cut_shards
-from btc_dask.indexing.training import staged_or_trained
+from btc_dask.indexing.settling import Settled
 from btc_dask.indexing.workspace import Workspace
 from btc_dask.monitor import Monitor
 from btc_dask.options import checked, options_of
 from btc_dask.results import Result
+from btc_dask.sources.cells import OPEN_IN_FEED, OPEN_IN_TABLE
 from btc_dask.sources.columns import ColumnType, decide_types
 from btc_dask.sources.entries import find_column, metadata_of
-from btc_dask.sources.reading import Reader
 from btc_dask.sources.source import Source
 from btc_dask.storage import Location
-from btc_dask.store import versions
+from btc_dask.store import leases, retention, versions
 from btc_dask.store.maintenance import damage
-from btc_dask.store.record import Record, Snapshot, Table
-from btc_dask.store.snapshot import read_codebooks, write_codebooks
+from btc_dask.store.record import Record, Retention, Snapshot, Table
+from btc_dask.store.snapshot import write_codebooks
 
 _log = logging.getLogger(__name__)
 
 _COUNTS = ("added", "changed", "removed", "unchanged", "failed")
 _TYPE_NAMES = {"string": "text"}
-_SECONDS_PER_BYTE = 2e-8  # Of one core, for a photo of ordinary quality.
 
 
 @dataclass(frozen=True)
@@ -61,6 +55,12 @@ class BuildReport(Result):
     ignored: int
     #: Images that this run turned into features. A renamed or repacked one keeps its row.
     decoded: int
+    #: Items that keep their last features, since their web host gave no image.
+    stale: int
+    #: Items whose row has gone from the feed, and whose cells from it are now empty.
+    lost_feed_rows: int
+    #: Whether this run replaced the index's codebooks.
+    retrained: bool
     seconds: float
     dry_run: bool
     #: The `id` and `reason` of the first few failures. `Index.failures` has them all.
@@ -81,11 +81,23 @@ def build(source: Location, root: Location, options: Mapping[str, Any], monitor:
     last = base.snapshot if base else None
     choice = choose_features(root, last, given, run)
     space, is_new = Workspace.start(root, base), root.is_local and not root.exists()
+    live = retention.live_records(root, base)
+    rules = replace(
+        retention.stored(live), **{name: given[name] for name in options_of(Retention) if name in given}
+    )
     job = _Job(
-        Source.at(source, choose_source_options(last, given)), choice, run, base, space, monitor, started
+        Source.at(source, choose_source_options(last, given)),
+        choice,
+        run,
+        live,
+        rules,
+        space,
+        monitor,
+        started,
     )
     try:
-        return job.work()
+        with leases.held(space.lease):
+            return job.work()
     except BtcDaskError as error:
         # A job that wins a race cleans up after itself, which may pull files from under this one.
         current = versions.current_record(root) if isinstance(error, BadIndexError) else base
@@ -103,7 +115,9 @@ class _Job:
     source: Source
     choice: FeatureChoice
     run: RunOptions
-    base: Record | None
+    #: The versions that have not expired, oldest first.
+    live: list[Record]
+    rules: Retention
     space: Workspace
     monitor: Monitor
     started: float
@@ -111,37 +125,59 @@ class _Job:
     #: Once publishing is tried, a record may name the snapshot even if the attempt seemed to fail.
     may_be_published: bool = False
 
+    @property
+    def base(self) -> Record | None:
+        return self.live[-1] if self.live else None
+
     def work(self) -> BuildReport:
-        space, monitor, last = self.space, self.monitor, self._readable_last()
-        listing = self._list(last)
-        types, product = self._decide_types(listing, last), self.source.options.product_column
-        if product:
-            product = find_column(product, metadata_of(listing.schema), "--product-column: the source")
-        previous = Previous.of(last)
-        plan = plan_update(listing, types, product, previous, self.choice.reuse, space, monitor)
+        space, last = self.space, self._readable_last()
+        changes, previous = Changes.of(self.source, last), Previous.of(last, space)
+        listing = self._list(last, changes)
+        source, types = replace(self.source, is_public=listing.is_public), self._decide_types(listing, last)
+        maker = RowMaker(
+            source, listing, types, self.choice, changes, self.run, self.base, previous, space, self.monitor
+        )
         if self.run.dry_run:
-            return self._report(self.base, plan.counts + Counter(ignored=listing.ignored), [])
+            return self._report(
+                self.base, maker.plan(self.choice.reuse).counts + Counter(ignored=listing.ignored), []
+            )
         self._check_listing(listing)
-        monitor.expect(plan.cost * _SECONDS_PER_BYTE)
-        codebooks, canary, extracted = self._extract(plan)
-        settled = settle(plan, extracted.outcomes, previous, space, monitor)
-        guard.check_losses(settled.counts, settled.examples, accepted=self.run.accept_losses)
-        if stale := settled.counts["stale"]:
-            self._warn(f"{stale:,} image(s) keep their last features, because their host is down")
-        counts = settled.counts + Counter(ignored=listing.ignored, decoded=extracted.decoded)
-        if self._is_unchanged(settled):
+        rows = maker.make(partial(self._check_rows, last=None if changes.columns else last), self._warn)
+        settled = rows.settled
+        counts = settled.counts + Counter(ignored=listing.ignored, decoded=rows.decoded)
+        counts.update(lost_feed_rows=settled.losses.unfed, retrained=bool(self.base and not rows.reuse))
+        if counts["stale"]:
+            self._warn(f"{counts['stale']:,} image(s) keep their last features, because their host is down")
+        if settled.losses.unfed:
+            self._warn(f"{settled.losses.unfed:,} item(s) have lost their row in the feed")
+        if self._is_unchanged(rows, listing):
+            self._leave_unchanged(settled, previous)
             return self._report(self.base, counts, settled.examples)
-        snapshot = self._write(listing, types, settled, codebooks, canary)
+        snapshot = self._write(listing, types, rows)
         self.may_be_published = True
-        record = publish(snapshot, {name: counts[name] for name in _COUNTS}, self.base, self.run, space)
+        record = publish(
+            snapshot, {name: counts[name] for name in _COUNTS}, self.live, self.rules, space, self._warn
+        )
         return self._report(record, counts, settled.examples)
 
     def leave(self) -> None:
         """Staged codebooks and shards stay, for the next run to resume from."""
         space = self.space
-        clean(space, [space.scratch] if self.may_be_published else [space.scratch, space.snapshot])
+        clean(
+            space, [space.scratch] if self.may_be_published else [space.snapshot, space.scratch], self._warn
+        )
         for folder in (space.staging, "staging", "snapshots"):
             (space.root / folder).remove_if_empty()
+
+    def _leave_unchanged(self, settled: Settled, previous: Previous) -> None:
+        """There is nothing to resume, and no publication that would clean up."""
+        space, others = self.space, self.space.other_runs()
+        try:
+            keep_renewed(settled.renewed, previous, space)
+        except StorageError as error:
+            self._warn(f"old files were left in the index: {error}")
+        if not any(lease.is_held for lease in others.values()):
+            clean(space, [space.shared, *(f"{space.staging}/{run}" for run in others)], self._warn)
 
     def _readable_last(self) -> Snapshot | None:
         """`--retrain` needs nothing from the last version, so it also mends a damaged one."""
@@ -150,21 +186,26 @@ class _Job:
             return None
         return last
 
-    def _list(self, last: Snapshot | None) -> Listing:
-        options = self.source.options
-        stored = choose_source_options(last, {})
-        rules = ("id_column", "path_column", "ids_are_products")
-        same_rules = all(getattr(stored, name) == getattr(options, name) for name in rules)
-        known = last.members.pieces if last and same_rules else ()
-        listing = list_source(self.source, self.space, known, self.run.limit, self.monitor)
-        if not options.metadata:
-            return listing
-        feed = Location.parse(options.metadata, self.source.location.storage_options)
-        return join_feed(listing, feed, options.on or "id", self.space, self.monitor)
+    def _list(self, last: Snapshot | None, changes: Changes) -> Listing:
+        options, space, monitor = self.source.options, self.space, self.monitor
+        known = last.members.pieces if last and not changes.listing else ()
+        listing = list_source(self.source, space, known, self.run.limit, monitor)
+        if options.metadata:
+            feed = Location.parse(options.metadata, self.source.location.storage_options)
+            last_key = last.feed_key if last and not changes.columns else ""
+            listing = join_feed(listing, feed, options, last_key, space, monitor)
+        if options.product_column:
+            product = find_column(
+                options.product_column, metadata_of(listing.schema), "--product-column: the source"
+            )
+            if listing.has_shared_photos:
+                listing = name_shared_photos(listing, product, space, monitor)
+        return listing
 
     def _warn(self, warning: str) -> None:
-        self.warnings.append(warning)
-        _log.warning("%s", warning)
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+            _log.warning("%s", warning)
 
     def _decide_types(self, listing: Listing, last: Snapshot | None) -> dict[str, ColumnType]:
         stored, marks = (last.columns, last.decimal_marks) if last else ({}, {})
@@ -178,59 +219,58 @@ class _Job:
 
     def _check_listing(self, listing: Listing) -> None:
         """What is certain before any long work."""
-        if self.choice.codebooks and (
-            warning := guard.outgrown(self.choice.codebooks[1].trained_on, listing.rows)
-        ):
-            self._warn(warning)
+        if not self.run.accept_losses:
+            guard.check_whole(listing.damaged)
         if self.base and not self.run.accept_losses:
             last = self.base.snapshot
             guard.check_vanished(last.items.rows - listing.rows, last.items.rows)
             if self.source.options.metadata:
                 guard.check_feed(listing.fed, listing.rows, last.fed, last.items.rows + last.failures.rows)
 
-    def _extract(self, plan: Plan) -> tuple[Codebooks, str, Extracted]:
-        choice, space, monitor = self.choice, self.space, self.monitor
-        reader = Reader(self.source, execution.process_count())
-        sharded = cut_shards(plan, None if choice.codebooks else choice.recipe, space, monitor)
-        if choice.codebooks:
-            codebooks = read_codebooks(*choice.codebooks)
-        else:
-            codebooks = staged_or_trained(
-                sharded.sample, choice.recipe, reader, self.run.limit, space, monitor
-            )
-        if choice.codebooks and choice.reuse:
-            canary = choice.codebooks[1].canary
-        else:
-            canary = extractor_for(choice.recipe, codebooks).canary
-        job = Extraction(choice.recipe, codebooks, canary, choice.reuse, plan.orphans, reader, space)
-        return codebooks, canary, extract(sharded.shards, job, monitor)
+    def _check_rows(self, settled: Settled, last: Snapshot | None) -> None:
+        """`last` is the version whose columns are still to be expected."""
+        counts = settled.counts
+        try:
+            guard.check_losses(counts, settled.examples, accepted=self.run.accept_losses)
+            if not self.run.accept_losses:
+                guard.check_photos(settled.losses, counts["changed"] + counts["unchanged"])
+                if last:
+                    guard.check_cells(settled.losses, settled.columns, counts, last)
+        except NotPublishedError:
+            if self.source.options.fingerprint_column:  # It need not change when the images are put right.
+                clean(self.space, [self.space.shared], self._warn)
+            raise
 
-    def _is_unchanged(self, settled: Settled) -> bool:
-        if not (self.base and self.choice.reuse and settled.same_tables and settled.same_features):
+    def _is_unchanged(self, rows: Rows, listing: Listing) -> bool:
+        if not (self.base and rows.reuse and rows.settled.same_tables and rows.settled.same_features):
             return False
-        return not self.base.held and self.base.snapshot.source_options == storable(self.source.options)
+        last = self.base.snapshot
+        return (
+            not self.base.held
+            and (last.source, last.source_options)
+            == (str(self.source.location), storable(self.source.options))
+            and last.public_table in (None, listing.is_public)
+            and last.codebooks.borrowed in (None, self.choice.borrowed)
+            and self.rules == retention.stored(self.live)
+        )
 
-    def _write(
-        self,
-        listing: Listing,
-        types: dict[str, ColumnType],
-        settled: Settled,
-        codebooks: Codebooks,
-        canary: str,
-    ) -> Snapshot:
-        space, recipe = self.space, self.choice.recipe
-        kept = self.base.snapshot if self.base and self.choice.reuse else None
+    def _write(self, listing: Listing, types: dict[str, ColumnType], rows: Rows) -> Snapshot:
+        space, recipe, settled = self.space, self.choice.recipe, rows.settled
+        kept = self.base.snapshot if self.base and rows.reuse else None
         features, items = assemble(settled, kept.features if kept else None, recipe.bins, space, self.monitor)
         if kept and features == kept.features:
             stored = kept.codebooks
         else:
-            stored = write_codebooks(space.root, f"{space.snapshot}/codebooks.zarr", codebooks, canary)
+            stored = write_codebooks(
+                space.root, f"{space.snapshot}/codebooks.zarr", rows.codebooks, rows.canary
+            )
+        borrowed = self.choice.borrowed if rows.reuse else bool(self.choice.borrowed)
         return Snapshot(
             recipe=recipe,
-            codebooks=stored,
+            codebooks=replace(stored, borrowed=borrowed, unseen=rows.unseen),
             features=features,
             items=items,
-            failures=failures_table(settled, space),
+            failures=failures_table(settled, space, self.monitor),
             members=Table(f"{space.snapshot}/members.parquet", tuple(listing.members)),
             columns={
                 name: types[name].name if name in types else _TYPE_NAMES.get(str(kind), str(kind))
@@ -241,6 +281,10 @@ class _Job:
             source=str(self.source.location),
             source_options=storable(self.source.options),
             trial=bool(self.run.limit),
+            root=str(self.source.root),
+            public_table=listing.is_public,
+            open_ends=[kind for kind in (OPEN_IN_TABLE, OPEN_IN_FEED) if kind in listing.schema.names],
+            feed_key=listing.feed_key,
         )
 
     def _report(
@@ -250,7 +294,8 @@ class _Job:
             version=record.version if record else 0,
             published=record is not self.base,
             items=counts["added"] + counts["changed"] + counts["unchanged"],
-            **{name: counts[name] for name in (*_COUNTS, "ignored", "decoded")},
+            **{name: counts[name] for name in (*_COUNTS, "ignored", "decoded", "stale", "lost_feed_rows")},
+            retrained=bool(counts["retrained"]),
             seconds=round(time.monotonic() - self.started, 3),
             dry_run=self.run.dry_run,
             failures=failures,

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from btc_dask.errors import OptionError
 from btc_dask.features.recipe import RECIPE_OPTIONS, REVISION, Recipe
@@ -11,9 +11,10 @@ from btc_dask.indexing.settings import RunOptions
 from btc_dask.options import options_of
 from btc_dask.redaction import redact
 from btc_dask.sources.settings import SourceOptions
+from btc_dask.sources.source import Source
 from btc_dask.storage import Location
 from btc_dask.store.record import Snapshot, StoredCodebooks
-from btc_dask.store.versions import open_record
+from btc_dask.store.versions import open_record, read_record
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class FeatureChoice:
     codebooks: tuple[Location, StoredCodebooks] | None
     #: Whether the last version's rows still hold.
     reuse: bool
+    #: Whether the codebooks are another index's. None if the record does not say.
+    borrowed: bool | None = False
 
 
 def choose_features(
@@ -37,14 +40,14 @@ def choose_features(
     keeping = last if last and not run.retrain and not (last.trial and not run.limit) else None
     if run.codebooks:
         lender = Location.parse(run.codebooks, root.storage_options)
-        lent = open_record(lender).snapshot
+        lent = _lent(lender, keeping)
         sized = dataclasses.replace(lent.recipe, max_side=(keeping or lent).recipe.max_side)
-        choice = FeatureChoice(sized.changed(named), (lender, lent.codebooks), reuse=False)
+        choice = FeatureChoice(sized.changed(named), (lender, lent.codebooks), reuse=False, borrowed=True)
         if differences := dataclasses.replace(choice.recipe, max_side=lent.recipe.max_side).differences(
             lent.recipe
         ):
             raise OptionError(f"the codebooks of {lender} were not trained with {', '.join(differences)}")
-        if keeping and _checksums(lent.codebooks) != _checksums(keeping.codebooks):
+        if keeping and lent.codebooks.checksums != keeping.codebooks.checksums:
             raise OptionError(f"{root} has other codebooks than {lender}; pass --retrain to replace them")
     else:
         recipe = (last.recipe if last else Recipe()).changed(named)
@@ -57,11 +60,20 @@ def choose_features(
         raise OptionError(
             f"{', '.join(differences)} contradicts the recipe of {root}; pass --retrain to rebuild with it"
         )
-    return FeatureChoice(keeping.recipe, (root, keeping.codebooks), reuse=True)
+    borrowed = bool(run.codebooks) or keeping.codebooks.borrowed
+    return FeatureChoice(keeping.recipe, (root, keeping.codebooks), reuse=True, borrowed=borrowed)
 
 
-def _checksums(codebooks: StoredCodebooks) -> list[tuple[int, ...]]:
-    return [matrix.checksums for matrix in codebooks.parts.values()]
+def _lent(lender: Location, keeping: Snapshot | None) -> Snapshot:
+    """A lender may have trained new codebooks by itself. A nightly call that names it still means the old."""
+    current = open_record(lender)
+    if keeping and keeping.codebooks.checksums != current.snapshot.codebooks.checksums:
+        for version in range(current.version - 1, 0, -1):
+            if (
+                earlier := read_record(lender, version).snapshot
+            ).codebooks.checksums == keeping.codebooks.checksums:
+                return earlier
+    return current.snapshot
 
 
 def choose_source_options(last: Snapshot | None, given: Mapping[str, Any]) -> SourceOptions:
@@ -77,11 +89,49 @@ def choose_source_options(last: Snapshot | None, given: Mapping[str, Any]) -> So
         if named.get(name) and "://" not in named[name]:  # The next run may start in another folder.
             named[name] = Location.parse(named[name]).path
     if named.get("metadata") == "":
-        stored.pop("on", None)
+        stored = {name: value for name, value in stored.items() if name not in ("on", "feed_key")}
     options = SourceOptions(**{name: value for name, value in (stored | named).items() if value})
-    if given.get("on") and not options.metadata:
-        raise OptionError("--on names a column of the feed, so it needs --metadata TABLE")
+    for name in ("on", "feed_key"):
+        if given.get(name) and not options.metadata:
+            raise OptionError(
+                f"{declared[name].flag} says how a feed is joined, so it needs --metadata TABLE"
+            )
     return options
+
+
+@dataclass(frozen=True)
+class Changes:
+    """How this run reads its source otherwise than the last did. A fingerprint shows none of that."""
+
+    #: Containers give other ids or cells.
+    listing: bool = False
+    #: A Parquet row gives another column's image.
+    image_column: bool = False
+    #: Relative paths lead to other files, which a date or a cell may not tell apart.
+    root: bool = False
+    #: Columns come and go by the user's wish.
+    columns: bool = False
+
+    @classmethod
+    def of(cls, source: Source, last: Snapshot | None) -> Self:
+        if last is None:
+            return cls()
+        options, stored = source.options, choose_source_options(last, {})
+
+        def differ(*names: str) -> bool:
+            return any(
+                str(getattr(stored, name)).lower() != str(getattr(options, name)).lower() for name in names
+            )
+
+        has_moved = (
+            last.root != str(source.root)
+            if last.root
+            else last.source != str(source.location) or differ("image_root")
+        )
+        root = has_moved and bool(options.fingerprint_column or not source.root.is_s3)  # An ETag does tell.
+        listing = differ("id_column", "path_column", "ids_are_products")
+        columns = differ("on", "feed_key", "column_types") or bool(stored.metadata) != bool(options.metadata)
+        return cls(listing or root, differ("path_column"), root, listing or columns)
 
 
 def storable(options: SourceOptions) -> dict[str, Any]:

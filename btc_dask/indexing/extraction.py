@@ -1,7 +1,7 @@
 """The bag job: read, decode, encode and quantise each shard, and stage its outcome."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -17,25 +17,26 @@ from numpy.typing import NDArray
 from toolz import partition_all
 
 from btc_dask import execution
-from btc_dask.allocator import call_tidily
 from btc_dask.errors import BadIndexError, HostDownError, ImageError, UnavailableImageError
 from btc_dask.features.codebooks import Codebooks
 from btc_dask.features.extract import extractor_for
 from btc_dask.features.recipe import Recipe
 from btc_dask.images.formats import format_of
-from btc_dask.indexing.isolation import run_isolating
+from btc_dask.indexing.isolation import KILLS, PROBES, Attempt, Isolation
 from btc_dask.indexing.previous import DIGEST
 from btc_dask.indexing.shards import Shard
 from btc_dask.indexing.workspace import Workspace
 from btc_dask.monitor import Monitor, Within
 from btc_dask.redaction import redact
-from btc_dask.sources.entries import Kind
-from btc_dask.sources.reading import Content, Reader
+from btc_dask.sampling import tickets, winners
+from btc_dask.sources.entries import Kind, with_column
+from btc_dask.sources.read_ahead import Content, Fetched
+from btc_dask.sources.reading import Reader
 from btc_dask.storage import Location, is_web_url
 from btc_dask.store.pieces import Piece, concatenate, from_parquet, read_piece, to_parquet
 
-#: What became of a pending entry: new `_features`, a `_row` to copy, a `_reason`, or none of
-#: them for a file that turned out to be no image.
+#: What became of a pending entry: new `_features`, a `_row` to copy, a `_reason`, only `_validators` if a
+#: web server confirmed it, or none of them for a file that turned out to be no image.
 OUTCOME = pa.schema(
     {
         "id": pa.string(),
@@ -45,6 +46,9 @@ OUTCOME = pa.schema(
         "_reason": pa.string(),
         "_retry": pa.bool_(),
         "_host_down": pa.bool_(),
+        "_validators": pa.string(),
+        "_run": pa.string(),  # That last saw the image.
+        "_decoded": pa.bool_(),  # By that run.
     }
 )
 _SHARDS_AT_ONCE = 10_000  # Keeps each task graph small.
@@ -63,11 +67,14 @@ class Extraction:
     reader: Reader
     space: Workspace
 
-    def staged_path(self, shard: Shard) -> str:
-        """Named for all that decides its content. The folder stands for the version being updated."""
+    def staged_name(self, shard: Shard) -> str:
+        """For all that decides its content. Its folder stands for the version being updated."""
         key = f"{self.recipe} {self.codebooks.digest} {self.canary} {self.reader.origin} {shard.content}"
         key += " copying" * self.reuse  # Such an outcome is no use to a run that decodes all.
-        return f"{self.space.shared}/{hashlib.sha256(key.encode()).hexdigest()[:32]}.parquet"
+        return hashlib.sha256(key.encode()).hexdigest()[:32]
+
+    def staged_path(self, shard: Shard) -> str:
+        return f"{self.space.shared}/{self.staged_name(shard)}.parquet"
 
 
 @dataclass(frozen=True)
@@ -84,25 +91,32 @@ class Extracted:
     decoded: int
 
 
-def extract(shards: Sequence[Shard], job: Extraction, monitor: Monitor) -> Extracted:
-    space = job.space
-    finished = {f"{space.shared}/{name}" for name in (space.root / space.shared).names()}
-    staged: list[Staged] = []
-    with monitor.stage("Indexing", sum(shard.entries.rows for shard in shards)) as advance:
-        for wave in partition_all(_SHARDS_AT_ONCE, shards):
-            work = [_Work(shard, job.staged_path(shard) in finished) for shard in wave]
-            bag = dask.bag.from_sequence(work, partition_size=1).map(_index_shard, execution.constant(job))
-            sizes = [shard.entries.rows for shard in wave]
-            results = execution.run(
-                bag.to_delayed(),
-                "",
-                Within(advance),
-                sizes=sizes,
-                allow_deaths=True,
-                waiting=job.reader.is_remote,
-            )
-            for shard, result in zip(wave, results, strict=True):
-                staged.append(result[0] if result else _stage_around_killers(shard, job, monitor))
+def extract(shards: Sequence[Shard], job: Extraction, isolation: Isolation, monitor: Monitor) -> Extracted:
+    space, images = job.space, sum(shard.entries.rows for shard in shards)
+
+    def stage(attempt: Attempt) -> list[Staged | None]:
+        finished, results = {f"{space.shared}/{name}" for name in (space.root / space.shared).names()}, []
+        with monitor.stage("Indexing", images) as advance:
+            for wave in partition_all(_SHARDS_AT_ONCE, shards):
+                work = [_Work(shard, job.staged_path(shard) in finished) for shard in wave]
+                bag = dask.bag.from_sequence(work, partition_size=1)
+                tasks = bag.map(_index_shard, execution.constant((job, attempt))).to_delayed()
+                rules = {"allow_deaths": bool(attempt.marks), "waiting": job.reader.is_remote}
+                sizes = [shard.entries.rows for shard in wave]
+                results += execution.run(tasks, "", Within(advance), sizes=sizes, **rules)  # type: ignore[arg-type]
+        return [result and result[0] for result in results]
+
+    def probes() -> pa.Table:
+        spread = concatenate(
+            read_piece(space.root, one.entries) for one in shards[:: len(shards) // PROBES or 1]
+        )
+        return spread.take(winners(tickets(spread["id"], 0), PROBES))
+
+    results = isolation.run(stage, partial(_outcomes, job=job), probes, images)
+    staged = [
+        one or _stage_around_killers(shard, job, isolation)
+        for shard, one in zip(shards, results, strict=True)
+    ]
     return Extracted(_sort_by_id(staged, space, monitor), sum(one.decoded for one in staged))
 
 
@@ -112,78 +126,102 @@ class _Work:
     is_staged: bool
 
 
-def _index_shard(work: _Work, job: Extraction) -> Staged:
-    return call_tidily(_stage, work, job)
+def _index_shard(work: _Work, shared: tuple[Extraction, Attempt]) -> Staged | None:
+    job, attempt = shared
+    return attempt(job.staged_name(work.shard), _stage, work, job)
 
 
 def _stage(work: _Work, job: Extraction) -> Staged:
     shard, root = work.shard, job.space.root
     earlier = _read_staged(root / job.staged_path(shard)) if work.is_staged else OUTCOME.empty_table()
     entries = read_piece(root, shard.entries)
-    fresh = _outcomes(entries.filter(pc.invert(pc.is_in(entries["id"], earlier["id"].combine_chunks()))), job)
-    return _store(shard, earlier, fresh, job)
+    # What a web server gave then may have been replaced since, so it is asked whether that still holds.
+    is_final = pc.or_kleene(earlier["_validators"].is_null(), pc.equal(earlier["_run"], job.space.run))
+    doubted = earlier.filter(pc.and_not(earlier["_digest"].is_valid(), is_final))
+    earlier = earlier.filter(is_final)
+    entries = entries.filter(pc.invert(pc.is_in(entries["id"], earlier["id"].combine_chunks())))
+    validators = doubted["_validators"].take(pc.index_in(entries["id"], doubted["id"]))
+    entries = with_column(entries, "_validators", pc.coalesce(validators, entries["_validators"]))
+    return _store(
+        shard, [earlier, _outcomes(entries, job, {one["id"]: one for one in doubted.to_pylist()})], job
+    )
 
 
 def _read_staged(location: Location) -> pa.Table:
     """What a killed run finished, less the failures that are worth another try."""
     try:
-        outcomes = from_parquet(location.read())
+        outcomes = concatenate([OUTCOME.empty_table(), from_parquet(location.read())])
     except (OSError, pa.ArrowException):  # A shard counts only if it is whole.
         return OUTCOME.empty_table()
     return outcomes.filter(pc.invert(outcomes["_retry"].fill_null(False)))
 
 
-def _store(shard: Shard, earlier: pa.Table, fresh: pa.Table, job: Extraction) -> Staged:
-    path = job.staged_path(shard)
-    (job.space.root / path).write(to_parquet(concatenate([earlier, fresh])), durable=False)
-    return Staged(path, shard.entries.rows, len(fresh) - fresh["_features"].null_count)
+def _store(shard: Shard, parts: Sequence[pa.Table], job: Extraction) -> Staged:
+    path, outcomes = job.staged_path(shard), concatenate(parts)
+    (job.space.root / path).write(to_parquet(outcomes), durable=False)
+    is_ours = pc.and_(pc.equal(outcomes["_run"], job.space.run), outcomes["_decoded"])
+    return Staged(path, shard.entries.rows, pc.sum(is_ours).as_py() or 0)
 
 
-def _stage_around_killers(shard: Shard, job: Extraction, monitor: Monitor) -> Staged:
+def _stage_around_killers(shard: Shard, job: Extraction, isolation: Isolation) -> Staged:
     entries = read_piece(job.space.root, shard.entries)
-    results = run_isolating(partial(_outcomes, job=job), entries, monitor)
-    killer = {"_reason": "decoding it kills the worker, perhaps for lack of memory", "_retry": True}
-    outcomes = [
-        pa.Table.from_pylist([{"id": one, **killer}], OUTCOME) if result is None else result
-        for one, result in zip(entries["id"].to_pylist(), results, strict=True)
-    ]
-    return _store(shard, OUTCOME.empty_table(), concatenate(outcomes), job)
+    outcomes = isolation.around_killers(partial(_outcomes, job=job), entries)
+    killers = isolation.killers.intersection(entries["id"].to_pylist())
+    failures = pa.Table.from_pylist(
+        [{"id": one, "_reason": KILLS, "_retry": True} for one in killers], OUTCOME
+    )
+    return _store(shard, [*outcomes, failures], job)
 
 
-def _outcomes(entries: pa.Table, job: Extraction) -> pa.Table:
+def _outcomes(
+    entries: pa.Table, job: Extraction, staged: Mapping[str, dict[str, Any]] | None = None
+) -> pa.Table:
+    """`staged` are an earlier run's outcomes, whose validators the entries carry."""
     extractor = extractor_for(job.recipe, job.codebooks, job.canary)
     digests, rows = _orphans(job.space.root, job.orphans)
 
-    def outcome(content: Content, kind: int) -> dict[str, Any]:
+    def outcome(content: Content | None, kind: int, earlier: dict[str, Any]) -> dict[str, Any]:
         if isinstance(content, ImageError):
             raise content
+        if content is None:
+            return earlier
         if kind == Kind.UNSURE and not format_of(content):
             return {}
         digest = xxhash.xxh3_128_digest(content)
+        if earlier.get("_digest") == digest:
+            return earlier
         if (
             len(rows)
             and (at := digests.searchsorted(digest)) < len(rows)
             and digests[at : at + 1].tobytes() == digest
         ):
             return {"_digest": digest, "_row": rows[at]}
-        return {"_digest": digest, "_features": extractor(content).tobytes()}
+        return {"_digest": digest, "_features": extractor(content).tobytes(), "_decoded": True}
 
-    found = []
-    columns = (entries[name].to_pylist() for name in ("id", "_kind", "_file"))
-    for one, kind, file, content in zip(*columns, job.reader.read(entries), strict=True):
+    def row(fetched: Fetched, one: str, kind: int, file: str) -> dict[str, Any]:
+        content, validators = fetched
         try:
-            found.append({"id": one, **outcome(content, kind)})
+            earlier = {**staged[one], "_decoded": False} if staged and one in staged else {}
+            return {
+                **outcome(content, kind, earlier),
+                "id": one,
+                "_validators": validators,
+                "_run": job.space.run,
+            }
         except ImageError as error:
             failure = {
                 "_reason": redact(str(error)),
-                # A URL's text does not change when a maintenance page gives way to the image.
-                "_retry": isinstance(error, UnavailableImageError) or is_web_url(file),
+                # A URL's text does not change when a broken image gives way to a good one.
+                "_retry": isinstance(error, UnavailableImageError) or is_web_url(file) or bool(validators),
                 "_host_down": isinstance(error, HostDownError),
             }
-            found.append({"id": one, **({} if kind == Kind.UNSURE and error is content else failure)})
+            return {"id": one, **({} if kind == Kind.UNSURE and error is content else failure)}
         except MemoryError:
-            found.append({"id": one, "_reason": "there is not enough memory to decode it", "_retry": True})
-    return pa.Table.from_pylist(found, OUTCOME)
+            return {"id": one, "_reason": "there is not enough memory to decode it", "_retry": True}
+
+    # `map` holds no image while it waits for the next. The reader comes first, so that it runs to its end.
+    columns = (entries[name].to_pylist() for name in ("id", "_kind", "_file"))
+    return pa.Table.from_pylist(list(map(row, job.reader.fetch(entries), *columns)), OUTCOME)
 
 
 @lru_cache(maxsize=1)

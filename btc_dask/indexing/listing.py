@@ -12,13 +12,16 @@ from toolz import partition_all
 
 from btc_dask import execution
 from btc_dask.errors import SourceError
-from btc_dask.indexing.workspace import Workspace
+from btc_dask.indexing.workspace import ORDER, Workspace
 from btc_dask.monitor import Monitor
-from btc_dask.sources.cells import Batch
+from btc_dask.redaction import redact_cells, redact_ids
+from btc_dask.sources.batching import gathered
+from btc_dask.sources.cells import Batch, as_text
 from btc_dask.sources.columns import Evidence, add_evidence, gather_evidence
-from btc_dask.sources.entries import BATCH_ROWS, ENTRY, check_columns, metadata_of
+from btc_dask.sources.entries import ENTRY, check_columns, first_repeat, metadata_of, with_column
 from btc_dask.sources.rows import locate
-from btc_dask.sources.source import Container, Source, Survey
+from btc_dask.sources.source import Source
+from btc_dask.sources.survey import Container, Survey, list_container
 from btc_dask.storage import Location
 from btc_dask.store.pieces import KeyRange, Piece, concatenate, read_piece, read_range
 from btc_dask.store.snapshot import write_part
@@ -35,8 +38,16 @@ class Listing:
     #: The containers' entries again, written into the new snapshot for the next run.
     members: list[Piece] = field(default_factory=list)
     ignored: int = 0
-    #: The entries that a feed has a row for.
+    #: A table that holds NUL bytes, if any does.
+    damaged: str = ""
+    #: Whether a public web host gave the source's table. None if no web host did.
+    is_public: bool | None = None
+    #: Whether a path serves as the id of several rows.
+    has_shared_photos: bool = False
+    #: The entries that a feed has a row for, the columns that it gave, and the key that it was joined by.
     fed: int = 0
+    feed_columns: Sequence[str] = ()
+    feed_key: str = ""
 
     @property
     def rows(self) -> int:
@@ -50,6 +61,8 @@ class Listing:
             add_evidence(*(part.evidence for part in parts)),
             [piece for part in parts for piece in part.members],
             sum(part.ignored for part in parts),
+            max((part.damaged for part in parts), default=""),
+            parts[0].is_public if parts else None,
         )
 
 
@@ -73,7 +86,7 @@ def list_source(
     survey_task = execution.task(_survey, source=source, known=paths, space=space, limit=limit)
     listing, survey = execution.run([survey_task], "Listing", monitor)[0]
     if survey.is_table:
-        listing = replace(listing, pieces=_locate_all(listing, source, space, monitor))
+        listing = _locate_all(listing, source, space, monitor)
     elif survey.containers:
         listing = Listing.of([listing, *_list_containers(survey, known, space, monitor)])
         # Whether a container was listed now or earlier must not change the order of the columns.
@@ -85,9 +98,23 @@ def list_source(
     return listing
 
 
-def spill_batch(batch: Batch, space: Workspace, key: str) -> Listing:
-    table = batch.table
-    return Listing(space.spill(table, key), table.schema, gather_evidence(table, batch.decimal_commas))
+def _redacted(table: pa.Table) -> pa.Table:
+    for name in metadata_of(table.schema):
+        table = with_column(table, name, redact_cells(table[name]))
+    return with_column(table, "id", redact_ids(table["id"])) if "id" in table.column_names else table
+
+
+def spill_batch(batch: Batch, space: Workspace, key: str, within: str | None = None) -> Listing:
+    """Every row of a source or a feed first reaches storage here."""
+    table = _redacted(batch.table)
+    evidence = gather_evidence(table, batch.decimal_commas)
+    return Listing(
+        space.spill_by(table, table[within]) if within else space.spill(table, key),
+        table.schema,
+        evidence,
+        damaged=batch.damaged,
+        is_public=batch.is_public,
+    )
 
 
 def _survey(
@@ -96,9 +123,11 @@ def _survey(
     survey = Survey(source, known)
     found: Iterator[Batch] = survey.batches()
     if limit:  # A trial opens only as many containers as it needs, here.
-        members = (Batch(table) for one in survey.containers for table in survey.source.list_container(one))
+        members = (Batch(table) for one in survey.containers for table in list_container(source, one))
         found = _first_rows(chain(found, members), limit)
-    listing = Listing.of([spill_batch(batch, space, "_file" if survey.is_table else "id") for batch in found])
+    listing = Listing.of(
+        [spill_batch(batch, space, "id", within="_file" if survey.is_table else None) for batch in found]
+    )
     return replace(listing, ignored=survey.ignored), replace(survey, containers=[]) if limit else survey
 
 
@@ -109,19 +138,50 @@ def _first_rows(found: Iterable[Batch], limit: int) -> Iterator[Batch]:
             return
 
 
-def _locate_all(listing: Listing, source: Source, space: Workspace, monitor: Monitor) -> list[Piece]:
+def _locate_all(listing: Listing, source: Source, space: Workspace, monitor: Monitor) -> Listing:
     """Each task takes a stretch of the sorted paths, so a bucket is listed once, in parallel."""
     calls = ({"span": span, "pieces": span.select(listing.pieces)} for span in space.ranges(listing.pieces))
-    constants = {"schema": listing.schema, "root": source.root, "space": space}
-    return list(
-        chain.from_iterable(execution.run_each(_locate, calls, "Finding images", monitor, **constants))
-    )
+    constants = {"schema": listing.schema, "source": source, "space": space}
+    found = execution.run_each(_locate, calls, "Finding images", monitor, **constants)
+    pieces = [piece for some, _ in found for piece in some]
+    return replace(listing, pieces=pieces, has_shared_photos=any(is_shared for _, is_shared in found))
 
 
 def _locate(
-    span: KeyRange, pieces: list[Piece], schema: pa.Schema, root: Location, space: Workspace
+    span: KeyRange, pieces: list[Piece], schema: pa.Schema, source: Source, space: Workspace
+) -> tuple[list[Piece], bool]:
+    entries = read_range(
+        space.root, pieces, span, ORDER, schema.append(pa.field(ORDER, pa.string()))
+    ).drop_columns(ORDER)
+    is_shared = first_repeat(entries["id"].filter(pc.equal(entries["id"], entries["_file"]))) is not None
+    return space.spill(locate(entries, source), "id"), is_shared
+
+
+def name_shared_photos(listing: Listing, product: str, space: Workspace, monitor: Monitor) -> Listing:
+    """Where ids are paths, a photo that several products use is `path#product` for each.
+
+    That moves it among the ids, perhaps to another task's range, so it is a step of its own.
+    """
+    calls = ({"span": span, "pieces": span.select(listing.pieces)} for span in space.ranges(listing.pieces))
+    constants = {"schema": listing.schema, "product": product, "space": space}
+    found = execution.run_each(_name_shared, calls, "Naming shared photos", monitor, **constants)
+    return replace(listing, pieces=list(chain.from_iterable(found)))
+
+
+def _name_shared(
+    span: KeyRange, pieces: list[Piece], schema: pa.Schema, product: str, space: Workspace
 ) -> list[Piece]:
-    return space.spill(locate(read_range(space.root, pieces, span, "_file", schema), root), "id")
+    entries = read_range(space.root, pieces, span, "id", schema)
+    ids = entries["id"]
+    is_shared = pc.and_(
+        pc.is_in(ids, ids[1:].filter(pc.equal(ids[1:], ids[:-1]))), pc.equal(ids, entries["_file"])
+    )
+    longer = pc.binary_join_element_wise(ids, as_text(entries[product], product).fill_null(""), "#")
+    named = with_column(entries, "id", pc.if_else(is_shared, longer, ids))
+    shared = named.select(["id", "_file", product]).filter(is_shared).sort_by("id")
+    if (at := first_repeat(shared["id"])) is not None:
+        raise SourceError(f'"{shared["_file"][at]}" is listed twice for the product "{shared[product][at]}"')
+    return space.spill(named, "id")
 
 
 def _containers_in(root: Location, piece: Piece) -> dict[str, str]:
@@ -138,7 +198,9 @@ def _list_containers(
     """Unchanged containers are not opened: their entries are copied from the last listing."""
     present = {one.file.path: one.file.fingerprint for one in survey.containers}
     unchanged = {
-        piece: [path for path, fingerprint in listed.items() if present.get(path) == fingerprint]
+        piece: [
+            path for path, fingerprint in listed.items() if fingerprint and present.get(path) == fingerprint
+        ]
         for piece, listed in known.items()
     }
     copied = set(chain.from_iterable(unchanged.values()))
@@ -155,32 +217,21 @@ def _list_containers(
 
 def _copied(root: Location, piece: Piece, paths: list[str]) -> Iterator[pa.Table]:
     table = read_piece(root, piece)
-    yield table.filter(pc.is_in(table["_file"], pa.array(paths)))
+    table = table.drop_columns(["_secret"]).filter(pc.is_in(table["_file"], pa.array(paths)))
+    yield concatenate([ENTRY.empty_table(), table])  # It may have been written with other columns.
 
 
 def _opened(source: Source, containers: Sequence[Container]) -> Iterator[pa.Table]:
-    return chain.from_iterable(map(source.list_container, containers))
+    return chain.from_iterable(list_container(source, one) for one in containers)
 
 
 def _list_members(tables: Callable[[], Iterator[pa.Table]], number: int, space: Workspace) -> Listing:
     parts = []
-    for place, table in enumerate(_gathered(tables())):
+    for place, some in enumerate(gathered(tables())):
+        table = _redacted(concatenate([_common_schema([one.schema for one in some]).empty_table(), *some]))
         table = table.drop_columns(
             [name for name in metadata_of(table.schema) if table[name].null_count == len(table)]
         )
         stored = write_part(space.root, f"{space.snapshot}/members.parquet", number * 10**6 + place, table)
         parts.append(replace(spill_batch(Batch(table), space, "id"), members=[stored]))
     return Listing.of(parts)
-
-
-def _gathered(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """Many small tables as a few large ones."""
-    held: list[pa.Table] = []
-    rows = 0
-    for table in chain(tables, [None]):
-        if table is not None:
-            held.append(table)
-            rows += len(table)
-        if rows and (table is None or rows >= BATCH_ROWS):
-            yield concatenate([_common_schema([one.schema for one in held]).empty_table(), *held])
-            held, rows = [], 0

@@ -10,14 +10,15 @@ import pyarrow.compute as pc
 
 from btc_dask import execution
 from btc_dask.errors import SourceError
+from btc_dask.indexing.choices import Changes
+from btc_dask.indexing.isolation import KILLS
 from btc_dask.indexing.listing import Listing
-from btc_dask.indexing.previous import Previous
+from btc_dask.indexing.previous import PLACE, Previous
 from btc_dask.indexing.workspace import Workspace
 from btc_dask.monitor import Monitor
-from btc_dask.redaction import redact_cells
-from btc_dask.sources.cells import as_text
 from btc_dask.sources.columns import ColumnType, apply_types
-from btc_dask.sources.entries import ENTRY, first_repeat, metadata_of, with_column
+from btc_dask.sources.entries import ENTRY, Kind, first_repeat, with_column
+from btc_dask.sources.validators import Validators, are_fresh
 from btc_dask.store.pieces import KeyRange, Piece, read_range
 
 #: An entry whose bytes must be read. `_order` follows the files, and the members within each.
@@ -67,8 +68,8 @@ class Plan:
 def plan_update(
     listing: Listing,
     types: dict[str, ColumnType],
-    product: str | None,
     previous: Previous,
+    changes: Changes,
     reuse: bool,
     space: Workspace,
     monitor: Monitor,
@@ -78,7 +79,7 @@ def plan_update(
         {"span": span, "pieces": span.select(listing.pieces), "previous": previous.within(span)}
         for span in space.ranges([*listing.pieces, *previous.items])
     )
-    constants = {"schema": listing.schema, "types": types, "product": product, "reuse": reuse, "space": space}
+    constants = {"schema": listing.schema, "types": types, "changes": changes, "reuse": reuse, "space": space}
     return Plan(execution.run_each(_plan_range, calls, "Planning", monitor, **constants))
 
 
@@ -91,24 +92,17 @@ def count(mask: pa.ChunkedArray) -> int:
     return pc.sum(mask).as_py() or 0
 
 
-def _name_shared_photos(entries: pa.Table, product: str, span: KeyRange) -> pa.Table:
-    """Where ids are paths, a photo that several products use is `path#product` for each."""
-    ids = entries["id"]
-    is_shared = pc.and_(
-        pc.is_in(ids, ids[1:].filter(pc.equal(ids[1:], ids[:-1]))), pc.equal(ids, entries["_file"])
-    )
-    longer = pc.binary_join_element_wise(ids, as_text(entries[product], product).fill_null(""), "#")
-    named = with_column(entries, "id", pc.if_else(is_shared, longer, ids)).sort_by("id")
-    if (at := first_repeat(named["id"])) is not None and named["id"][at].as_py().startswith(
-        f"{named['_file'][at]}#"
-    ):
-        raise SourceError(f'"{named["_file"][at]}" is listed twice for the product "{named[product][at]}"')
-    return named if len(span.cut(named, "id")) == len(named) else entries
-
-
 def _unchanged(entries: pa.Table, earlier: pa.Table) -> pa.ChunkedArray:
     same_file = pc.equal(entries["_file"], earlier["_file"])
     return pc.and_(same_file, pc.equal(entries["_fingerprint"], earlier["_fingerprint"])).fill_null(False)
+
+
+def _is_in_doubt(entries: pa.Table, changes: Changes) -> pa.ChunkedArray:
+    """Where an unchanged fingerprint does not show an unchanged image."""
+    in_doubt = pc.and_(pc.equal(entries["_kind"], Kind.PARQUET), changes.image_column)
+    return (
+        pc.or_(in_doubt, pc.invert(pc.match_substring(entries["_file"], "://"))) if changes.root else in_doubt
+    )
 
 
 def _plan_range(
@@ -117,30 +111,35 @@ def _plan_range(
     previous: Previous,
     schema: pa.Schema,
     types: dict[str, ColumnType],
-    product: str | None,
+    changes: Changes,
     reuse: bool,
     space: Workspace,
 ) -> RangePlan:
     entries = apply_types(read_range(space.root, pieces, span, "id", schema), types)
-    for name in metadata_of(entries.schema):
-        if entries[name].type == pa.string():
-            entries = with_column(entries, name, redact_cells(entries[name]))
-    if product and first_repeat(entries["id"]) is not None:
-        entries = _name_shared_photos(entries, product, span)
     if (at := first_repeat(entries["id"])) is not None:
         files = " and ".join(dict.fromkeys(entries["_file"][at : at + 2].to_pylist()))
         raise SourceError(
             f'the id "{entries["id"][at]}" is repeated (for {files}); each image needs its own, '
             "or --product-column if the ids are those of products"
         )
-    items = previous.read_items(space.root, span).select(["id", "_file", "_fingerprint", "_digest", "_row"])
-    failures = previous.read_failures(space.root, span)
+    items, failures = (
+        previous.read_items(space.root, span, PLACE.names),
+        previous.read_failures(space.root, span),
+    )
+    items = with_column(items, "_validators", previous.latest_validators(space.root, span, items))
     was, failed = (table.take(pc.index_in(entries["id"], table["id"])) for table in (items, failures))
 
-    same = pc.and_(_unchanged(entries, was), entries["_reason"].is_null())
-    still_bad = pc.and_(pc.and_not(_unchanged(entries, failed), failed["retry"].fill_null(True)), reuse)
+    same_place = pc.equal(entries["_offset"].fill_null(-1), was["_offset"].fill_null(-1))
+    same = pc.and_(pc.and_(_unchanged(entries, was), same_place), entries["_reason"].is_null())
+    still_bad = pc.and_not(_unchanged(entries, failed), failed["retry"].fill_null(True))
+    still_bad = pc.and_(still_bad, reuse and not changes.listing)
     reasons = pc.coalesce(entries["_reason"], pc.if_else(still_bad, failed["reason"], None))
-    rows = pc.if_else(pc.and_(same, reuse), was["_row"], None)
+    # A web server is asked about an image that it has given before, once that is no longer fresh.
+    is_known = pc.and_(pc.and_(same, entries["_validators"].is_valid()), reuse)
+    validators = pc.if_else(is_known, was["_validators"].fill_null(str(Validators())), entries["_validators"])
+    entries = with_column(entries, "_validators", validators)
+    is_due = pc.or_(pc.and_not(is_known, are_fresh(validators)), _is_in_doubt(entries, changes))
+    rows = pc.if_else(pc.and_(pc.and_not(same, is_due), reuse), was["_row"], None)
     planned = with_column(entries, "_reason", reasons).drop_columns("_secret")
     added = {"_retry": entries["_reason"].is_valid(), "_row": rows, "_digest": was["_digest"], "_same": same}
     added["_last_row"] = pc.if_else(reuse, was["_row"], None)
@@ -160,6 +159,7 @@ def _plan_range(
         removed=len(items) - known,
         unchanged=count(same),
         failed=count(reasons.is_valid()),
+        killers=count(pc.equal(failed["reason"], KILLS)),
     )
     return RangePlan(
         span,

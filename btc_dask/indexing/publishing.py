@@ -1,36 +1,36 @@
 """Publishing a new snapshot as the next version, and cleaning up after it."""
 
-import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from btc_dask.errors import StorageError
-from btc_dask.indexing.settings import RunOptions
+from btc_dask.errors import BadIndexError, StorageError
 from btc_dask.indexing.workspace import Workspace
 from btc_dask.store import retention, versions
-from btc_dask.store.record import Record, Snapshot, now
-
-_log = logging.getLogger(__name__)
+from btc_dask.store.record import Record, Retention, Snapshot, now
 
 
 def publish(
-    snapshot: Snapshot, counts: dict[str, int], base: Record | None, run: RunOptions, space: Workspace
+    snapshot: Snapshot,
+    counts: dict[str, int],
+    live: Sequence[Record],
+    rules: Retention,
+    space: Workspace,
+    warn: Callable[[str], None],
 ) -> Record:
-    """Create exactly the version after `base`, or after any that only changed its weights."""
-    root, folders = space.root, retention.run_folders(space.root)
-    live = retention.live_records(root, base)
+    """Create exactly the version after the `live` ones, or after any that kept their rows."""
+    root, folders, base = space.root, retention.run_folders(space.root), live[-1] if live else None
+    if not space.lease.exists():
+        raise BadIndexError(f"this job was taken for dead, and its files in {root} were pruned; run it again")
     while True:
         record = _next_record(snapshot, counts, live[-1] if live else None, space.run)
-        record = replace(
-            record, oldest=retention.oldest_to_keep([*live, record], run.keep_snapshots, run.keep_days)
-        )
+        record = replace(record, oldest=retention.oldest_to_keep([*live, record], rules), retention=rules)
         if versions.try_publish(root, record):
             break
         winner = versions.read_record(root, record.version)
         if base is None or winner.basis != base.basis:
             raise versions.lost_race(root, record.version)
-        live.append(winner)
-    clean(space, folders, [one for one in (*live, record) if one.version >= record.oldest])
+        live = [one for one in (*live, winner) if one.version >= winner.oldest]
+    clean(space, folders, warn, [one for one in (*live, record) if one.version >= record.oldest])
     return record
 
 
@@ -50,9 +50,11 @@ def _next_record(snapshot: Snapshot, counts: dict[str, int], last: Record | None
     )
 
 
-def clean(space: Workspace, folders: Sequence[str], kept: Sequence[Record] = ()) -> None:
+def clean(
+    space: Workspace, folders: Sequence[str], warn: Callable[[str], None], kept: Sequence[Record] = ()
+) -> None:
     """What cannot be deleted now is deleted after the next publication, so it fails no job."""
     try:
         retention.sweep(space.root, folders, kept)
     except StorageError as error:
-        _log.warning("old files were left in the index: %s", error)
+        warn(f"old files were left in the index: {error}")

@@ -1,10 +1,11 @@
-"""The options of one indexing run. Unlike a recipe or a source's options, they are not stored."""
+"""The options of one indexing run. Unlike a recipe, a source's options or retention, they are not stored."""
 
 from dataclasses import dataclass
 
 from btc_dask.features.recipe import RECIPE_OPTIONS
 from btc_dask.options import option, options_of
 from btc_dask.sources.settings import SourceOptions
+from btc_dask.store.record import Retention
 
 
 @dataclass(frozen=True)
@@ -17,10 +18,11 @@ class RunOptions:
     dry_run: bool = option(False, "Say what would change, and decode and publish nothing.")
     accept_losses: bool = option(False, "Publish even if an unusual share has vanished or fails.")
     release: bool = option(False, "Update an index that a rollback holds.")
-    keep_snapshots: int = option(3, "Always keep this many snapshots.", low=1, metavar="N")
-    keep_days: float = option(
-        7.0, "Also keep those superseded within this many days.", low=0, high=36_500, metavar="DAYS"
-    )
 
 
-BUILD_OPTIONS = {**RECIPE_OPTIONS, **options_of(SourceOptions), **options_of(RunOptions)}
+BUILD_OPTIONS = {
+    **RECIPE_OPTIONS,
+    **options_of(SourceOptions),
+    **options_of(RunOptions),
+    **options_of(Retention),
+}

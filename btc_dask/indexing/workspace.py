@@ -4,17 +4,22 @@ Every stage of the job reads tables from storage and writes others, and hands ba
 descriptions of them. So no stage holds the whole catalogue, and a lost worker loses one task.
 """
 
+import re
 import uuid
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import dask.config
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from btc_dask.storage import Location
-from btc_dask.store.pieces import KeyRange, Piece, key_ranges, write_sorted
-from btc_dask.store.record import Record, new_run
+from btc_dask.store import leases
+from btc_dask.store.pieces import KeyRange, Load, Piece, key_ranges, write_sorted
+from btc_dask.store.record import RUN_PATTERN, Record, new_run
+
+ORDER = "_order"
 
 
 @dataclass(frozen=True)
@@ -24,11 +29,17 @@ class Workspace:
     #: Holds this run's scratch folder, and what any run from the same version may reuse.
     staging: str
     chunk_rows: int
+    #: What the rows of a chunk, or of a task, may take in memory.
+    chunk_bytes: int
 
     @classmethod
     def start(cls, root: Location, current: Record | None) -> Self:
         staging = f"staging/{current.basis if current else 'first'}"
-        return cls(root, new_run(), staging, int(dask.config.get("btc_dask.chunk_rows", 32_768)))
+        rows, size = (
+            dask.config.get("btc_dask.chunk_rows", 32_768),
+            dask.config.get("btc_dask.chunk_bytes", 2**25),
+        )
+        return cls(root, new_run(), staging, int(rows), int(size))
 
     @property
     def snapshot(self) -> str:
@@ -42,13 +53,30 @@ class Workspace:
     def shared(self) -> str:
         return f"{self.staging}/shared"
 
+    @property
+    def lease(self) -> Location:
+        return self.root / f"{self.scratch}/run{leases.SUFFIX}"
+
+    def other_runs(self) -> dict[str, leases.Lease]:
+        """The runs from the same version that are under way or have died."""
+        names = (name for name in (self.root / self.staging).names() if re.fullmatch(RUN_PATTERN, name))
+        others = (replace(self, run=name) for name in names if name != self.run)
+        return {one.run: leases.read(one.lease) for one in others}
+
     def scratch_file(self) -> str:
         """A new name each time, so that a task's second attempt cannot meet its first."""
         return f"{self.scratch}/{uuid.uuid4().hex}.pieces"
 
     def spill(self, table: pa.Table, key: str) -> list[Piece]:
-        return write_sorted(self.root, self.scratch_file(), table, key, max(self.chunk_rows // 4, 1))
+        load = Load(max(self.chunk_rows // 4, 1), self.chunk_bytes // 16)
+        return write_sorted(self.root, self.scratch_file(), table, key, load)
+
+    def spill_by(self, entries: pa.Table, keys: pa.ChunkedArray) -> list[Piece]:
+        """Sorted by `ORDER`: the keys and then the ids, so that the rows of one key can be cut apart."""
+        return self.spill(
+            entries.append_column(ORDER, pc.binary_join_element_wise(keys, entries["id"], "\0")), ORDER
+        )
 
     def ranges(self, pieces: Iterable[Piece]) -> list[KeyRange]:
         """One for each task of a stage."""
-        return key_ranges(pieces, self.chunk_rows)
+        return key_ranges(pieces, Load(self.chunk_rows, self.chunk_bytes))

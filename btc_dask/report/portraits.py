@@ -16,7 +16,8 @@ from btc_dask.features.distances import Rows, aligned
 from btc_dask.images.thumbnails import thumbnail
 from btc_dask.monitor import Monitor
 from btc_dask.retrieval.queries import by_block
-from btc_dask.sources.reading import Content, Reader
+from btc_dask.sources.read_ahead import Content
+from btc_dask.sources.reading import Reader
 from btc_dask.sources.settings import SourceOptions
 from btc_dask.sources.source import Source
 from btc_dask.storage import Location
@@ -48,6 +49,7 @@ def portraits(
     origin = _Origin(
         snapshot.source,
         SourceOptions(**snapshot.source_options),
+        snapshot.public_table,
         snapshot.recipe.parts,
         list(snapshot.columns),
     )
@@ -59,6 +61,7 @@ def portraits(
 class _Origin:
     source: str
     options: SourceOptions
+    is_public: bool | None
     parts: dict[str, slice]
     columns: list[str]
 
@@ -85,15 +88,17 @@ def _portray(chunk: Chunk, ids: Sequence[str], origin: _Origin) -> dict[str, Por
 
 def _contents(items: pa.Table, origin: _Origin, index: Location) -> Iterator[Content]:
     """A source that is out of reach costs the page its pictures, and no more."""
-    entries, done = items.append_column("_secret", pa.nulls(len(items), pa.string())), 0
-    while done < len(entries):
+    done = 0
+    while done < len(items):
         try:
-            source = Source.at(Location.parse(origin.source, index.storage_options), origin.options)
-            for content in Reader(source).read(entries[done:]):
+            source = Source.at(
+                Location.parse(origin.source, index.storage_options), origin.options, origin.is_public
+            )
+            for content in Reader(source).read(items[done:]):
                 done += 1
                 yield content
         except (BtcDaskError, OSError) as error:
-            rest = entries[done:]
+            rest = items[done:]
             # One archive may have been replaced. Trouble with a loose file is the storage's.
             in_archive = len(rest) and rest["_offset"][0].is_valid
             lost = pc.sum(pc.equal(rest["_file"], rest["_file"][0])).as_py() if in_archive else len(rest)

@@ -11,14 +11,13 @@ from functools import partial
 from typing import IO, NamedTuple
 
 import pyarrow as pa
-from toolz import partition_all
 
-from btc_dask.errors import ImageError
+from btc_dask.errors import ArchivedError, ImageError
 from btc_dask.images.formats import SIGNATURE_BYTES, format_of
 from btc_dask.limits import check_file_size
 from btc_dask.sources import tar
+from btc_dask.sources.batching import batched
 from btc_dask.sources.entries import (
-    BATCH_ROWS,
     File,
     Kind,
     column_name,
@@ -26,9 +25,11 @@ from btc_dask.sources.entries import (
     folder_of,
     is_clutter,
     kind_of,
+    unlisted,
 )
 from btc_dask.sources.files import open_file
-from btc_dask.sources.tables import columns_of, json_cells
+from btc_dask.sources.spool import Spool
+from btc_dask.sources.tables import columns_of, fields_bytes, json_cells
 from btc_dask.storage import Location
 
 _SIDECARS = ("json", "txt", "cls")
@@ -48,7 +49,9 @@ class _Member(NamedTuple):
 class _Contents:
     #: A later member replaces an earlier one of its name, as it would on unpacking.
     images: dict[str, _Member] = field(default_factory=dict)
-    sidecars: dict[str, dict[str, str | None]] = field(default_factory=dict)
+    #: By their stem: each one's suffix, and its place and length in `texts`.
+    sidecars: dict[str, list[tuple[str, int, int]]] = field(default_factory=dict)
+    texts: Spool = field(default_factory=Spool)
 
     def add(self, member: _Member, read: Callable[[int], bytes]) -> None:
         if is_clutter(member.name):
@@ -56,7 +59,10 @@ class _Contents:
         stem, _, suffix = member.name.rpartition(".")
         if (suffix := suffix.lower()) in _SIDECARS:
             if member.size <= _MOST_SIDECAR_BYTES:
-                self.sidecars.setdefault(stem, {}).update(_fields(suffix, read(member.size)))
+                place = self.texts.tell()
+                self.sidecars.setdefault(stem, []).append(
+                    (suffix, place, self.texts.write(read(member.size)))
+                )
             return
         kind = kind_of(member.name)
         if kind == Kind.FILE or (kind == Kind.UNSURE and format_of(read(2 * SIGNATURE_BYTES))):
@@ -65,8 +71,14 @@ class _Contents:
     def fields_of(self, name: str) -> dict[str, str | None]:
         """`a.b.jpg` takes `a.b.json`, or else `a.json`, which is WebDataset's rule."""
         folder, slash, base = name.rpartition("/")
-        own = self.sidecars.get(name.rpartition(".")[0]) or self.sidecars.get(name)
-        return own or self.sidecars.get(folder + slash + base.partition(".")[0], {})
+        fields: dict[str, str | None] = {}
+        for stem in (name.rpartition(".")[0], name, folder + slash + base.partition(".")[0]):
+            for suffix, place, length in self.sidecars.get(stem, ()):
+                self.texts.seek(place)
+                fields |= _fields(suffix, self.texts.read(length))
+            if fields:
+                break
+        return fields
 
 
 def _fields(suffix: str, data: bytes) -> dict[str, str | None]:
@@ -87,14 +99,19 @@ def list_archive(root: Location, file: File, kind: Kind, id_column: str | None) 
         with open_file(root / file.path, file.size, 2**20 if kind == Kind.ZIP else 2**23) as opened:
             (_scan_zip if kind == Kind.ZIP else _scan_tar)(unwrapped(opened, kind), contents)
     except BROKEN as error:
-        yield entries({**shared, "id": [file.path], "_reason": f"the archive is broken: {error}"}, {})
+        yield unlisted(file, kind, f"the archive is broken: {error}")
+    except ArchivedError as error:
+        yield unlisted(file, kind, str(error), retry=True)
     at_top = folder_of(file.path, root.name)
     whole = (
         one for one in contents.images.values() if kind == Kind.GZIP or one.offset + one.length <= file.size
     )
-    for batch in partition_all(BATCH_ROWS, whole):
-        names, offsets, lengths, sizes = zip(*batch, strict=True)
-        rows = [{"folder": folder_of(name, at_top), **contents.fields_of(name)} for name in names]
+    described = (
+        (one, {"folder": folder_of(one.name, at_top), **contents.fields_of(one.name)}) for one in whole
+    )
+    for batch in batched(described, lambda pair: fields_bytes(pair[1])):
+        members, rows = zip(*batch, strict=True)
+        names, offsets, lengths, sizes = zip(*members, strict=True)
         ids: list[str] = [f"{file.path}/{name}" for name in names]
         reasons = None
         if id_column:

@@ -1,7 +1,7 @@
 """What every kind of table shares: its batches, its headers, and its cells as text."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -11,6 +11,9 @@ import pyarrow.compute as pc
 
 from btc_dask.errors import SourceError
 from btc_dask.sources.entries import UNTYPED, check_columns, column_name
+
+#: Columns that mark the last row of a file with no line end: the file and its `open_cells`, a line each.
+OPEN_IN_TABLE, OPEN_IN_FEED = "_open_in_table", "_open_in_feed"
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,22 @@ class Batch:
     table: pa.Table
     #: Cells are not separated by commas, so 1,5 may be a number.
     decimal_commas: bool = False
+    #: If no line end follows the last row, the columns from its last cell on. It may be cut off there.
+    open_cells: Sequence[str] = ()
+    #: The file, if it holds NUL bytes, as one that was never written to its end does. They are left out.
+    damaged: str = ""
+    #: Whether a public web host gave the file. None if no web host did.
+    is_public: bool | None = None
+
+
+def with_open_end(
+    table: pa.Table, column: str, batch: Batch, names: Mapping[str, str], origin: object
+) -> pa.Table:
+    """`table` has the batch's rows, and its columns under these `names`."""
+    if not batch.open_cells:
+        return table
+    note = "\n".join([str(origin), *(names[name] for name in batch.open_cells if name in names)])
+    return table.append_column(column, pa.array([None] * (len(table) - 1) + [note], pa.string()))
 
 
 def header_names(header: Sequence[str], origin: object) -> list[str]:

@@ -1,58 +1,74 @@
 """CSV and TSV as people save them: any separator, a title above the header, empty rows."""
 
-import csv
+import importlib.util
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, zip_longest
-from typing import IO
+from typing import Any
 
 import pyarrow as pa
-from toolz import partition_all
 
 from btc_dask.errors import SourceError
+from btc_dask.sources.batching import batched
 from btc_dask.sources.cells import Batch, Required, cleaned, header_names
-from btc_dask.sources.entries import BATCH_ROWS, column_name
+from btc_dask.sources.entries import column_name
 from btc_dask.storage import Location
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # Lines.
+_CELL_BYTES = 8  # What even an empty one takes.
 
 
-def csv_batches(text: IO[str], origin: Location, required: Required) -> Iterator[Batch]:
-    csv.field_size_limit(max(csv.field_size_limit(), 2**24))  # A description may be a whole web page.
+def _own_parser() -> Any:
+    """A second instance of the csv module's parser, whose limit on a cell is not the whole process's."""
+    spec: Any = importlib.util.find_spec("_csv")
+    parser = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(parser)
+    parser.field_size_limit(2**24)  # A description may be a whole web page.
+    return parser
+
+
+_CSV = _own_parser()
+
+
+def csv_batches(text: Iterator[str], origin: Location, required: Required) -> Iterator[Batch]:
     head = list(islice(text, _HEADER_WITHIN))
-    skipped, delimiter = _find_header(head, origin, required)
-    reader = _records(chain(head[skipped:], text), delimiter)
-    line = skipped  # Where the last whole row ended.
+    line, open_from = 0, None  # Where the last whole row ended; and the last cell, if no line end follows it.
 
     def rows() -> Iterator[list[str]]:
-        nonlocal line
+        nonlocal line, open_from
+        last = None
         for row, lines in reader:
             if len(row) > len(header) and "".join(row[len(header) :]).strip():
-                raise csv.Error(
+                raise _CSV.Error(
                     f"{len(row)} cells under {len(header)} headers; quote cells that hold {delimiter!r}"
                 )
+            last = None
             if row != header and "".join(row).strip():  # Joined files repeat their header.
                 yield row[: len(header)]
-            line += lines
+                last = None if lines[-1][-1] in "\r\n" else len(row) - 1
+            line += len(lines)
+        open_from = last
 
     try:
+        line, delimiter = _find_header(head, origin, required)
+        reader = _records(chain(head[line:], text), delimiter)
         header, lines = next(reader)
-        line, names = skipped + lines, header_names(header, origin)
-        for batch in partition_all(BATCH_ROWS, rows()):
+        line, names = line + len(lines), header_names(header, origin)
+        for batch in batched(rows(), lambda row: len("".join(row)) + _CELL_BYTES * len(header)):
             cells = list(zip_longest(*batch, fillvalue=""))
             cells += [("",) * len(batch)] * (len(names) - len(cells))
             columns = {name: cleaned(column) for name, column in zip(names, cells, strict=True)}
             for name, written in zip(names, header, strict=True):
                 if not written.strip() and columns[name].null_count == len(batch):
                     del columns[name]
-            yield Batch(pa.table(columns), delimiter != ",")
-    except csv.Error as error:
+            yield Batch(pa.table(columns), delimiter != ",", () if open_from is None else names[open_from:])
+    except _CSV.Error as error:
         raise SourceError(f"{origin}, line {line + 1}: {error}") from None
 
 
-def _records(lines: Iterable[str], delimiter: str) -> Iterator[tuple[list[str], int]]:
-    """Each row, and how many lines it took.
+def _records(lines: Iterable[str], delimiter: str) -> Iterator[tuple[list[str], list[str]]]:
+    """Each row, and the lines that it took.
 
     A stray quote within a line is read as spreadsheets read it. One that is never closed would swallow
     the rows after it, so a row of several lines must be quoted properly.
@@ -64,14 +80,14 @@ def _records(lines: Iterable[str], delimiter: str) -> Iterator[tuple[list[str], 
             taken.append(line)
             yield line
 
-    for row in csv.reader(taking(), delimiter=delimiter, skipinitialspace=True):
+    for row in _CSV.reader(taking(), delimiter=delimiter, skipinitialspace=True):
         if len(taken) > 1:
             trimmed = (re.sub(rf'" +(?=[{delimiter}\r\n]|$)', '"', line) for line in taken)
             try:
-                next(csv.reader(trimmed, delimiter=delimiter, skipinitialspace=True, strict=True))
-            except csv.Error:
-                raise csv.Error("a quote is not closed") from None
-        yield row, len(taken)
+                next(_CSV.reader(trimmed, delimiter=delimiter, skipinitialspace=True, strict=True))
+            except _CSV.Error:
+                raise _CSV.Error("a quote is not closed") from None
+        yield row, taken
         taken.clear()
 
 
@@ -79,8 +95,8 @@ def _find_header(lines: Sequence[str], origin: Location, required: Required) -> 
     """The first line with the required column, past any title, and the separator that shows it."""
     widest: list[str] = []
     for number, line in enumerate(lines):
-        splits = {
-            one: next(csv.reader([line], delimiter=one, skipinitialspace=True), []) for one in _DELIMITERS
+        splits: dict[str, list[str]] = {
+            one: next(_CSV.reader([line], delimiter=one, skipinitialspace=True), []) for one in _DELIMITERS
         }
         widest = max(
             widest, *([cell for cell in cells if cell.strip()] for cells in splits.values()), key=len

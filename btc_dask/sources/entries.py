@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 
 from btc_dask.errors import OptionError, SourceError, choices_hint
 
-BATCH_ROWS = 32_768
 MOST_COLUMNS = 1000
 
 
@@ -41,7 +40,8 @@ ENTRY = pa.schema(
         "_length": pa.int64(),  # The bytes that it takes up there.
         "_size": pa.int64(),  # The image's own bytes; null if unknown.
         "_fingerprint": pa.string(),  # Of the file or the container.
-        "_secret": pa.string(),  # A signed URL in full. It is never published.
+        "_validators": pa.string(),  # Not null if a web server is to be asked whether it has changed.
+        "_secret": pa.binary(),  # A signed URL in full, sealed. It is never published.
         "_reason": pa.string(),  # Why the entry has already failed, if it has.
     }
 )
@@ -138,6 +138,12 @@ def entries(fields: Mapping[str, Any], metadata: Mapping[str, Any]) -> pa.Table:
             raise SourceError(f'the column "{name}" would be kept as "{kept}", which exists; rename one')
         columns[kept] = values
     return pa.table(columns)
+
+
+def unlisted(file: File, kind: Kind, reason: str, *, retry: bool = False) -> pa.Table:
+    """The failure of a container. With no fingerprint, the next run opens it again."""
+    fields = {"id": [file.path], "_file": file.path, "_kind": kind, "_reason": reason}
+    return entries({**fields, "_fingerprint": "" if retry else file.fingerprint}, {})
 
 
 def check_columns(count: int, origin: object) -> None:

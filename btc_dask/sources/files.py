@@ -4,35 +4,39 @@ import io
 import os
 import re
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from typing import IO, Any
 
 from fsspec.utils import glob_translate
 
-from btc_dask.errors import StorageError
+from btc_dask.errors import StorageError, UnavailableImageError
 from btc_dask.limits import check_file_size
 from btc_dask.sources import s3
 from btc_dask.sources.entries import File, is_clutter
+from btc_dask.sources.spool import Spool
 from btc_dask.storage import Location
 
-_STAMPS = ("ETag", "etag", "mtime", "updated", "last_modified", "Last-Modified", "created")
+_STAMPS = ("ETag", "etag", "mtime", "updated", "last_modified", "Last-Modified", "CRC", "created")
 _GLOB = re.compile(r"[*?\[]")
 
 
 def expand(location: Location) -> tuple[Location, Iterator[File]]:
     """A file, folder or glob as the folder that paths start from, and the files it stands for."""
+    if location.is_web:  # Not every server answers a HEAD, so the download tells whether it is there.
+        return location.parent, iter([File(location.name, 0, "")])
     if one := describe(location):
         return location.parent, iter([one])
-    if location.is_web or not _GLOB.search(location.path) or location.is_folder():
+    if not _GLOB.search(location.path) or location.is_folder():
         return location, walk(location)
     root = location
     while _GLOB.search(root.path) and not root.is_folder():
         root = root.parent
     pattern = location.path[len(root.path) :].lstrip("/")
     matches = re.compile(glob_translate(pattern)).match
-    return root, (file for file in walk(root) if matches(file.path))
+    return root, (file for file in walk(root, _GLOB.split(pattern)[0]) if matches(file.path))
 
 
 def describe(location: Location) -> File | None:
@@ -47,6 +51,11 @@ def describe(location: Location) -> File | None:
     return _file(location.name, info) if info["type"] == "file" else None
 
 
+def may_exist(location: Location) -> bool:
+    """Needs no right to list."""
+    return (location.is_s3 and s3.is_hidden(location)) or describe(location) is not None
+
+
 def _local_file(path: str, status: os.stat_result) -> File:
     return File(path, status.st_size, f"{status.st_size}-{status.st_mtime_ns}")
 
@@ -59,26 +68,28 @@ def _file(path: str, info: dict[str, Any]) -> File:
     return File(path, info["size"], f"{info['size']}-{info[stamp] if stamp else os.urandom(8).hex()}")
 
 
-def walk(folder: Location) -> Iterator[File]:
-    """Every file below a folder. One that cannot be listed is an error, never taken for empty."""
+def walk(folder: Location, start: str = "") -> Iterator[File]:
+    """Every file below a folder, or at least those whose paths start so.
+
+    One that cannot be listed is an error, never taken for empty.
+    """
     if folder.is_local:
-        yield from _walk_local(folder, "", (os.path.realpath(folder.path),))
+        yield from _walk_local(folder, "", start, (os.path.realpath(folder.path),))
     elif folder.is_s3:
-        after = ""
-        while page := s3.list_page(folder, after):
-            yield from (file for file in page if file.path[-1:] not in "/")
-            after = page[-1].path or "\1"
+        yield from (file for file in s3.list_keys(folder, start) if file.path[-1:] not in "/")
     else:
         found = folder.attempt("list", lambda: folder.fs.find(folder.path, detail=True, on_error="raise"))
         yield from (_file(path[len(folder.path) :].lstrip("/"), info) for path, info in found.items())
 
 
-def _walk_local(folder: Location, prefix: str, ancestors: tuple[str, ...]) -> Iterator[File]:
+def _walk_local(folder: Location, prefix: str, start: str, ancestors: tuple[str, ...]) -> Iterator[File]:
     # fsspec's own walk would not follow links to folders, and would date a link, not its target.
     def scan() -> tuple[list[File], list[str]]:
         files, folders = [], []
         with os.scandir(folder.path) as scanned:
             for entry in scanned:
+                if not (prefix + entry.name).startswith(start):
+                    continue
                 if entry.is_file():
                     try:
                         files.append(_local_file(prefix + entry.name, entry.stat()))
@@ -95,7 +106,7 @@ def _walk_local(folder: Location, prefix: str, ancestors: tuple[str, ...]) -> It
     for name in folders:
         real = os.path.realpath((folder / name).path)
         if real not in ancestors and not is_clutter(f"{prefix}{name}/") and name != "lost+found":
-            yield from _walk_local(folder / name, f"{prefix}{name}/", (*ancestors, real))
+            yield from _walk_local(folder / name, f"{prefix}{name}/", start, (*ancestors, real))
 
 
 def describe_all(locations: Sequence[Location]) -> list[File | None]:
@@ -105,7 +116,7 @@ def describe_all(locations: Sequence[Location]) -> list[File | None]:
         if location.is_local:
             return "", ""
         bucket = location.path.partition("/")[0]
-        return str(location.fs.protocol), bucket if location.is_s3 else location.parent.path
+        return str(location.fs.protocol), bucket if location.is_s3 else str(location.parent)
 
     found: dict[Location, File | None] = {}
     possible = (one for one in locations if not one.is_s3 or one.path.partition("/")[2])
@@ -123,7 +134,7 @@ def describe_all(locations: Sequence[Location]) -> list[File | None]:
 
 
 def _list_folder(folder: Location) -> dict[str, File]:
-    infos = folder.attempt("list", lambda: folder.fs.ls(folder.path, detail=True))
+    infos = folder.attempt("list", lambda: folder.call("ls", folder.path, detail=True))
     return {info["name"]: _file(info["name"], info) for info in infos if info["type"] == "file"}
 
 
@@ -146,20 +157,43 @@ def _list_keys(locations: Sequence[Location]) -> dict[str, File]:
 
 def read_image_file(location: Location, size: int | None = None) -> bytes:
     """A whole file, unless it is past the limit. `size` is what a listing said, if any did."""
-    check_file_size(size or 0)
-    if location.is_s3 and (reply := s3.get(location)) is not None:
-        check_file_size(reply.meta["size"])
-        if (data := s3.body(reply)) is not None:
-            return data
     if size is None:
-        check_file_size(location.info()["size"] or 0)
-    return location.read()
+        return fetch_image_file(location)()
+    check_file_size(size)
+    return s3.get(location, _whole, location.read) if location.is_s3 else location.read()
+
+
+def _whole(reply: Any) -> bytes:
+    check_file_size(reply.meta["size"])
+    return bytes(reply.bytes())
+
+
+def fetch_image_file(location: Location) -> Callable[[], bytes]:
+    """Start on a file of unknown size. A large one takes no memory until the result is called."""
+
+    def spooled(reply: Any) -> Callable[[], bytes]:
+        check_file_size(reply.meta["size"])
+        body = Spool()
+        for piece in reply.stream(Spool.IN_MEMORY):
+            body.write(piece)
+        return body.taken
+
+    def described() -> Callable[[], bytes]:
+        if location.is_s3 and s3.is_hidden(location):
+            raise UnavailableImageError("it is missing or forbidden; S3 says which only given s3:ListBucket")
+        if (file := describe(location)) is None:  # Or a pipe or a device, whose end would never come.
+            raise FileNotFoundError(f"{location} does not exist")
+        check_file_size(file.size or 0)
+        if (file.size or 0) > Spool.IN_MEMORY:
+            return location.read
+        data = location.read()
+        return lambda: data
+
+    return s3.get(location, spooled, described) if location.is_s3 else described()
 
 
 def open_file(location: Location, size: int, read_ahead: int = 2**23) -> IO[bytes]:
     """A seekable file whose every read follows `Location`'s rules for failure."""
-    if location.is_web:  # Not every server honours ranges.
-        return io.BytesIO(location.read())
     return io.BufferedReader(
         _Ranges(location, size), min(read_ahead, 2**20) if location.is_local else read_ahead
     )
@@ -193,7 +227,12 @@ class _Ranges(io.RawIOBase):
 def read_exactly(location: Location, start: int, stop: int) -> bytes:
     """A range of a file that a listing has just seen."""
     try:
-        data = (location.is_s3 and s3.body(s3.get(location, start, stop))) or location.read(start, stop)
+        read = partial(location.read, start, stop)
+        data = (
+            s3.get(location, lambda reply: bytes(reply.bytes()), read, (start, stop))
+            if location.is_s3
+            else read()
+        )
     except FileNotFoundError:
         data = b""
     if len(data) != stop - start:

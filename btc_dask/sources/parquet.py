@@ -7,12 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from btc_dask.errors import ImageError
+from btc_dask.errors import ArchivedError, ImageError
+from btc_dask.sources.batching import BATCH_BYTES
 from btc_dask.sources.cells import Required, as_text
-from btc_dask.sources.entries import File, Kind, column_name, entries
+from btc_dask.sources.entries import File, Kind, column_name, entries, unlisted
 from btc_dask.sources.files import open_file
 from btc_dask.sources.settings import SourceOptions
-from btc_dask.sources.tables import holds_bytes, parquet_metadata
+from btc_dask.sources.tables import holds_bytes, open_parquet, parquet_metadata
 from btc_dask.storage import Location
 
 BROKEN = (pa.ArrowException, OSError)
@@ -20,7 +21,7 @@ _USUAL_NAMES = ("image", "img", "jpg", "jpeg", "png", "webp")
 
 
 def _open(location: Location, size: int) -> pq.ParquetFile:
-    return pq.ParquetFile(open_file(location, size, 2**16), buffer_size=2**22, pre_buffer=False)
+    return open_parquet(open_file(location, size, 2**16))
 
 
 def image_column(schema: pa.Schema, options: SourceOptions) -> str | None:
@@ -38,7 +39,7 @@ def image_column(schema: pa.Schema, options: SourceOptions) -> str | None:
 def holds_images(location: Location, size: int, options: SourceOptions) -> bool:
     try:
         return image_column(_open(location, size).schema_arrow, options) is not None
-    except BROKEN:
+    except (*BROKEN, ArchivedError):
         return False
 
 
@@ -64,7 +65,9 @@ def list_parquet(root: Location, file: File, options: SourceOptions) -> Iterator
                 {**shared, "id": ids, "_offset": rows, "_length": typical, "_reason": reasons}, metadata
             )
     except BROKEN as error:
-        yield entries({**shared, "id": [file.path], "_reason": f"the Parquet file is broken: {error}"}, {})
+        yield unlisted(file, Kind.PARQUET, f"the Parquet file is broken: {error}")
+    except ArchivedError as error:
+        yield unlisted(file, Kind.PARQUET, str(error), retry=True)
 
 
 def read_rows(
@@ -78,9 +81,10 @@ def read_rows(
     groups = np.searchsorted(ends, rows, side="right")
     for group in np.unique(groups).tolist():
         wanted = (np.asarray(rows)[groups == group] - (ends[group] - counts[group])).tolist()[::-1]
-        start = 0
+        start, stored = 0, parquet.metadata.row_group(group).total_byte_size
+        at_once = min(max(BATCH_BYTES * counts[group] // max(stored, 1), 1), 32)
         try:
-            for batch in parquet.iter_batches(32, [group], [column], use_threads=False):
+            for batch in parquet.iter_batches(at_once, [group], [column], use_threads=False):
                 while wanted and wanted[-1] < start + len(batch):
                     cell = batch.column(0)[wanted.pop() - start].as_py()
                     yield (cell["bytes"] if isinstance(cell, dict) else cell) or ImageError(

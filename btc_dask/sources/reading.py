@@ -1,34 +1,37 @@
 """The bytes of a shard's entries, fetched ahead of the decoder."""
 
 import os
-import time
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
-from itertools import chain, groupby
-from typing import TYPE_CHECKING, NamedTuple
+from itertools import groupby
+from operator import itemgetter
+from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 
-from btc_dask.errors import ImageError, OptionError, UnavailableImageError
+from btc_dask.codec import npz
+from btc_dask.errors import ArchivedError, HostDownError, ImageError, OptionError, UnavailableImageError
+from btc_dask.images.formats import format_of
 from btc_dask.limits import check_file_size
 from btc_dask.sources import archives, parquet
 from btc_dask.sources.entries import Kind
-from btc_dask.sources.files import changed_meanwhile, describe, open_file, read_exactly, read_image_file
+from btc_dask.sources.files import (
+    changed_meanwhile,
+    describe,
+    fetch_image_file,
+    open_file,
+    read_exactly,
+    read_image_file,
+)
 from btc_dask.sources.hints import hints_for
-from btc_dask.sources.source import Source
+from btc_dask.sources.read_ahead import Content, Fetched, Pending, Request, read_ahead
+from btc_dask.sources.source import FORBIDDEN, Source
+from btc_dask.sources.validators import Validators
 from btc_dask.storage import Location, is_web_url
 
-if TYPE_CHECKING:
-    from btc_dask.sources.web import Downloader
+T = TypeVar("T")
 
-Content = bytes | ImageError
-
-_AHEAD_REQUESTS, _AHEAD_BYTES = 48, 2**25
-_UNKNOWN_SIZE = 2**19
 _SPAN_BYTES, _GAP_BYTES = 2**22, 2**18  # Members this close together share a request of this size.
-_SLOW_READ = 1e-3  # Seconds. A quicker local read costs less than handing it to a thread would.
 
 
 class Entry(NamedTuple):
@@ -38,19 +41,19 @@ class Entry(NamedTuple):
     length: int
     size: int | None
     fingerprint: str
-    secret: str | None
+    validators: str | None
+    secret: bytes | None
 
 
-class _Request(NamedTuple):
-    fetch: Callable[[], list[Content]]
-    size: int
-
-
-def attempt(read: Callable[[], bytes]) -> Content:
+def attempt(read: Callable[[], T]) -> T | ImageError:
     try:
         return read()
     except ImageError as error:
         return error
+    except ArchivedError as error:
+        return UnavailableImageError(str(error))
+    except (FileNotFoundError, OptionError):
+        return UnavailableImageError("there is no such file")
 
 
 class Reader:
@@ -70,50 +73,72 @@ class Reader:
 
     def read(self, table: pa.Table) -> Iterator[Content]:
         """Each entry's bytes, or why there are none. Members must come in their container's order."""
-        rows = map(Entry, *(table[f"_{name}"].to_pylist() for name in Entry._fields))
-        for container, grouped in groupby(rows, lambda row: row.file if row.kind >= Kind.TAR else None):
-            group = list(grouped)
-            if container is None:
-                requests = (
-                    _Request(partial(self._fetch_file, one), one.size or _UNKNOWN_SIZE) for one in group
-                )
-                hints = hints_for(os.path.join(self._root.path, one.file) for one in group)
-                yield from _ahead(requests, self._root.is_local and "://" not in group[0].file, hints)
-            else:
-                yield from self._members(self._root / container, group)
+        unconditional = table.select([one for one in table.column_names if one != "_validators"])
+        return map(itemgetter(0), self.fetch(unconditional))
 
-    @property
-    def _web(self) -> "Downloader":
+    def fetch(self, table: pa.Table) -> Iterator[Fetched]:
+        """`read`, but a web server is asked only for what has changed since the entries' validators."""
+        names = (f"_{name}" for name in Entry._fields)
+        columns = (
+            table[name].to_pylist() if name in table.column_names else [None] * len(table) for name in names
+        )
+        rows = map(Entry, *columns)
+        for container, grouped in groupby(rows, lambda row: row.file if row.kind >= Kind.TAR else None):
+            group, done = list(grouped), 0
+            if container is None:
+                requests = (Request(partial(self._fetch_file, one), one.size) for one in group)
+                hints = hints_for(os.path.join(self._root.path, one.file) for one in group)
+                yield from read_ahead(requests, self._root.is_local and "://" not in group[0].file, hints)
+                continue
+            try:
+                for member in self._members(self._root / container, group):
+                    done += 1
+                    yield member
+            except ArchivedError as error:
+                yield from [Fetched(UnavailableImageError(str(error)))] * (len(group) - done)
+
+    def _fetch_file(self, entry: Entry) -> list[Pending]:
+        return [attempt(partial(self._start_file, entry))]
+
+    def _start_file(self, entry: Entry) -> Pending:
+        path = self._source.path_of(entry.file, entry.secret)
+        if not self._source.may_name(path):
+            raise UnavailableImageError(FORBIDDEN)
+        if is_web_url(path):
+            return self._download(path, entry)
+        location = self._root.resolve(path)
+        if location.is_web:
+            return self._download(location.path, entry)
+        if entry.size is not None:
+            return read_image_file(location, entry.size)
+        take = fetch_image_file(location)
+        return lambda: Fetched(attempt(take))
+
+    def _download(self, url: str, entry: Entry) -> Pending:
         from btc_dask.sources.web import downloader  # Slow to import, and most sources need none.
 
-        return downloader(max(self._source.options.host_connections // self._processes, 1))
+        web = downloader(max(self._source.options.host_connections // self._processes, 1), self._source.seal)
+        known = Validators.parse(entry.validators) if entry.validators else None
+        body, validators = web.download(url, known, self._source.must_stay_public(url))
 
-    def _fetch_file(self, entry: Entry) -> list[Content]:
-        return [attempt(partial(self._read_file, entry))]
+        def taken() -> Fetched:
+            if body is None:
+                return Fetched(None, str(validators))
+            if not format_of(data := body.taken()) and not npz.is_stream(data):
+                return Fetched(HostDownError("the server gave something else, such as a page, for the image"))
+            return Fetched(data, None if entry.validators is None else str(validators))
 
-    def _read_file(self, entry: Entry) -> bytes:
-        path = entry.secret or entry.file
-        if is_web_url(path):
-            return self._web.get(path)
-        try:
-            location = self._root.resolve(path)
-            if location.is_web:
-                return self._web.get(location.path)
-            return read_image_file(location, entry.size)
-        except (FileNotFoundError, OptionError):
-            raise UnavailableImageError("there is no such file") from None
+        return taken
 
-    def _members(self, location: Location, group: Sequence[Entry]) -> Iterator[Content]:
+    def _members(self, location: Location, group: Sequence[Entry]) -> Iterator[Fetched]:
         kind = Kind(group[0].kind)
         if kind == Kind.PARQUET:
-            rows = [entry.offset for entry in group]
-            yield from parquet.read_rows(
-                location, _unchanged_size(location, group), rows, self._source.options
-            )
+            rows, size = [entry.offset for entry in group], _unchanged_size(location, group)
+            yield from map(Fetched, parquet.read_rows(location, size, rows, self._source.options))
         elif kind == Kind.GZIP:
-            yield from _gunzip(location, group)
+            yield from map(Fetched, _gunzip(location, group))
         else:
-            yield from _ahead(_spans(location, group), location.is_local)
+            yield from read_ahead(_spans(location, group), location.is_local)
         # Offsets from the listing would point at other images in a file that was replaced since.
         _unchanged_size(location, group)
 
@@ -140,7 +165,7 @@ def _gunzip(location: Location, group: Sequence[Entry]) -> Iterator[Content]:
         yield from (attempt(partial(read, entry.offset, entry.length)) for entry in group)
 
 
-def _spans(location: Location, group: Sequence[Entry]) -> Iterator[_Request]:
+def _spans(location: Location, group: Sequence[Entry]) -> Iterator[Request]:
     first = 0
     for at, entry in enumerate(group, 1):
         following = group[at] if at < len(group) else None
@@ -150,7 +175,7 @@ def _spans(location: Location, group: Sequence[Entry]) -> Iterator[_Request]:
             or following.offset + following.length - group[first].offset > _SPAN_BYTES
         ):
             size = entry.offset + entry.length - group[first].offset
-            yield _Request(partial(_fetch_span, location, group[first:at], size), size)
+            yield Request(partial(_fetch_span, location, group[first:at], size), size)
             first = at
 
 
@@ -168,30 +193,3 @@ def _fetch_span(location: Location, span: Sequence[Entry], size: int) -> list[Co
         attempt(partial(archives.unzip, record, entry.size or 0))
         for record, entry in zip(records, span, strict=True)
     ]
-
-
-def _ahead(requests: Iterable[_Request], may_be_quick: bool, hints: Iterable[None] = ()) -> Iterator[Content]:
-    """The requests' results in order, with a window of later ones under way.
-
-    A quick disk is only given `hints`. Once it lags, as a network mount does, threads take over.
-    """
-    requests, hints, lag = iter(requests), iter(hints), 0.0
-    while may_be_quick and lag < 20 * _SLOW_READ and (request := next(requests, None)):
-        started = time.perf_counter()
-        next(hints, None)
-        contents = request.fetch()
-        lag = max(lag + time.perf_counter() - started - _SLOW_READ - request.size * 1e-9, 0)
-        yield from contents
-    pool = ThreadPoolExecutor(_AHEAD_REQUESTS, "btc-dask-read")
-    window, held = deque[tuple[Future[list[Content]], int]](), 0
-    try:
-        for request in requests:
-            while window and (len(window) == _AHEAD_REQUESTS or held + request.size > _AHEAD_BYTES):
-                oldest, size = window.popleft()
-                held -= size
-                yield from oldest.result()
-            window.append((pool.submit(request.fetch), request.size))
-            held += request.size
-        yield from chain.from_iterable(future.result() for future, _ in window)
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from btc_dask.options import option
 
 COLUMN_TYPES = ("text", "integer", "number", "boolean")
+FEED_KEYS = ("id", "path", "name", "stem", "folder")
 
 
 def _column(help: str) -> str | None:
@@ -22,6 +23,12 @@ class SourceOptions:
     fingerprint_column: str | None = _column("A table's column that changes whenever the image does.")
     metadata: str | None = option(None, "A product feed to join to the items.", kind=str, metavar="TABLE")
     on: str | None = _column('The feed\'s column to join on, if not "id".')
+    feed_key: str | None = option(
+        None,
+        "What of an item that column holds, if more than one thing fits.",
+        kind=str,
+        choices=FEED_KEYS,
+    )
     column_types: dict[str, str] | None = option(
         None, f"Set the types of columns: {', '.join(COLUMN_TYPES)}.", kind=dict, metavar="COLUMN=TYPE,..."
     )

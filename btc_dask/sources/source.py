@@ -1,26 +1,17 @@
-"""What a SOURCE holds: loose images, containers of images, or a table of paths."""
+"""A SOURCE: where it is, and which places its entries may name."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from functools import cached_property
+from typing import Self
+from urllib.parse import urljoin, urlsplit
 
-import pyarrow as pa
-
-from btc_dask.errors import OptionError, SourceError
-from btc_dask.sources import parquet
-from btc_dask.sources.archives import list_archive
-from btc_dask.sources.cells import Batch
-from btc_dask.sources.entries import BATCH_ROWS, File, Kind, entries, folder_of, is_clutter, kind_of
+from btc_dask.redaction import Seal
+from btc_dask.sources.addresses import is_public_host
 from btc_dask.sources.files import expand
-from btc_dask.sources.rows import list_rows
 from btc_dask.sources.settings import SourceOptions
-from btc_dask.sources.tables import table_format
-from btc_dask.storage import Location
+from btc_dask.storage import Location, is_web_url
 
-
-class Container(NamedTuple):
-    file: File
-    kind: Kind
+FORBIDDEN = "a table from the web may name only web URLs, or files below --image-root"
 
 
 @dataclass(frozen=True)
@@ -29,121 +20,51 @@ class Source:
     options: SourceOptions
     #: The folder that the files' paths start from.
     folder: Location
+    #: Whether a public host gave the table. None where that was not seen, and its name must tell.
+    is_public: bool | None = None
+    seal: Seal = field(default_factory=Seal)
 
     @classmethod
-    def at(cls, location: Location, options: SourceOptions) -> Self:
-        return cls(location, options, expand(location)[0])
+    def at(cls, location: Location, options: SourceOptions, is_public: bool | None = None) -> Self:
+        return cls(location, options, expand(location)[0], is_public)
 
-    @property
+    @cached_property
     def root(self) -> Location:
         """The folder that the entries' relative paths start from."""
         root = self.options.image_root
         return Location.parse(root, self.location.storage_options) if root else self.folder
 
-    def list_container(self, container: Container) -> Iterator[pa.Table]:
-        if container.kind == Kind.PARQUET:
-            return parquet.list_parquet(self.folder, container.file, self.options)
-        id_column = None if self.options.ids_are_products else self.options.id_column
-        return list_archive(self.folder, container.file, container.kind, id_column)
+    def path_of(self, file: str, secret: bytes | None) -> str:
+        """An entry's path or URL in full."""
+        return self.seal.open(secret) if secret else file
 
+    @cached_property
+    def _web_url(self) -> str | None:
+        """Its own, or that of an archive or a cache's target that it lies in."""
+        return next(filter(is_web_url, self.location.origin.split("::")), None)
 
-@dataclass
-class Survey:
-    """One walk over a source. `batches` gives loose images or table rows, and notes the rest here."""
+    def may_name(self, path: str) -> bool:
+        """Whoever writes a table on the web must not reach this machine's files, or its buckets, by it."""
+        if not self._web_url or is_web_url(path):
+            return True
+        if "://" in path:
+            return False
+        if self.root.is_web:
+            try:
+                return is_web_url(urljoin(f"{self.root.path}/", path))
+            except ValueError:
+                return False
+        return ".." not in path.split("/") and not (self.root.is_local and path.startswith("/"))
 
-    source: Source
-    #: The paths of containers whose listing is already at hand.
-    known: frozenset[str] = frozenset()
-    containers: list[Container] = field(default_factory=list)
-    is_table: bool = False
-    #: Files that are no images, archives or tables in use.
-    ignored: int = 0
-
-    def batches(self) -> Iterator[Batch]:
-        source, tables, images = self.source, list[File](), list[tuple[File, Kind]]()
-        has_images, is_named = False, source.folder != source.location
-        try:
-            for file in expand(source.location)[1]:
-                if is_clutter(file.path) and file.path != source.location.name:
-                    self.ignored += 1
-                    continue
-                kind = kind_of(file.path)
-                if kind in (Kind.FILE, Kind.UNSURE):
-                    has_images = has_images or kind == Kind.FILE
-                    images.append((file, kind))
-                elif kind:
-                    self.containers.append(Container(file, kind))
-                elif table_format(file.path, named=is_named):
-                    tables.append(file)
-                else:
-                    self.ignored += 1
-                if len(images) == BATCH_ROWS:
-                    yield self._loose(images)
-                    has_images, images = True, []
-        except FileNotFoundError:
-            raise SourceError(f"the source {source.location} does not exist") from None
-        tables = self._take_shards(tables)
-        # Tables that lie among images are somebody's notes.
-        self.is_table = bool(tables) and not has_images and not self.containers
-        self._check_options()
-        if self.is_table:
-            self.ignored += len(images)
-            for file in tables:
-                location = source.location if source.location.is_web else source.folder / file.path
-                yield from list_rows(location, file, source.root, source.options)
-        else:
-            self.ignored += len(tables)
-            if images:
-                yield self._loose(images)
-
-    def _take_shards(self, tables: list[File]) -> list[File]:
-        """Move Parquet files that hold images to the containers."""
-        # img2dataset writes a table of metadata beside each tar. It need not be opened.
-        archives = {container.file.path.rpartition(".")[0] for container in self.containers}
-        files = [
-            file
-            for file in tables
-            if table_format(file.path, named=True) == "parquet"
-            and file.path.rpartition(".")[0] not in archives
-        ]
-        folder, options = self.source.folder, self.source.options
-        if not any(
-            one.path in self.known or parquet.holds_images(folder / one.path, one.size, options)
-            for one in files
-        ):
-            return tables
-        self.containers += [Container(file, Kind.PARQUET) for file in files]
-        return sorted(set(tables) - set(files))
-
-    def _check_options(self) -> None:
-        options, location = self.source.options, self.source.location
-        if location.is_web and not self.is_table:
-            raise SourceError(f"{location} is no table; only a table can be read from the web")
-        for_tables = {"--image-root": options.image_root, "--fingerprint-column": options.fingerprint_column}
-        if not self.containers:
-            for_tables |= {"--id-column": options.id_column, "--path-column": options.path_column}
-        for flag, value in for_tables.items():
-            if value and not self.is_table:
-                raise OptionError(
-                    f"{flag} needs a table as SOURCE, and {location} is none; {flag} '' clears it"
-                )
-
-    def _loose(self, images: list[tuple[File, Kind]]) -> Batch:
-        files, kinds = zip(*images, strict=True)
-        paths, sizes, fingerprints = zip(*files, strict=True)
-        ids = [path.encode(errors="surrogateescape").decode(errors="backslashreplace") for path in paths]
-        reasons = [
-            None if one == path else "its name is not UTF-8" for one, path in zip(ids, paths, strict=True)
-        ]
-        fields = {
-            "id": ids,
-            "_file": ids,
-            "_kind": kinds,
-            "_size": sizes,
-            "_fingerprint": fingerprints,
-            "_reason": reasons,
-        }
-        at_top = self.source.folder.name
-        return Batch(
-            entries(fields, {"folder": pa.array([folder_of(one, at_top) for one in ids], pa.string())})
+    def must_stay_public(self, url: str) -> bool:
+        """A public table leads to no private address, but below a root that the user named."""
+        is_below_root = (
+            self.options.image_root and self.root.is_web and url.startswith(f"{self.root.path.rstrip('/')}/")
         )
+        return self._has_public_table and not (is_below_root and ".." not in url and "%2e" not in url.lower())
+
+    @cached_property
+    def _has_public_table(self) -> bool:
+        if self.is_public is None and self._web_url:
+            return is_public_host(urlsplit(self._web_url).hostname or "")
+        return bool(self.is_public)

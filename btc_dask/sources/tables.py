@@ -5,24 +5,26 @@ import io
 import json
 import re
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from toolz import partition_all
 
 from btc_dask.errors import SourceError
+from btc_dask.sources.batching import batched, gathered
 from btc_dask.sources.cells import Batch, Required, cleaned, header_names
 from btc_dask.sources.delimited import csv_batches
-from btc_dask.sources.entries import BATCH_ROWS, File, check_columns, column_name
+from btc_dask.sources.entries import File, check_columns, column_name
 from btc_dask.sources.files import expand, open_file
 from btc_dask.storage import Location
 
 _SUFFIX = re.compile(r"\.(csv|tsv|tab|txt|jsonl|ndjson|json|parquet|pq)(\.gz)?$", re.IGNORECASE)
 _JSON = json.JSONDecoder(parse_float=Decimal, strict=False)
+_PARQUET_ROWS = 256  # Read at once. A file's own sizes do not tell how large a repeated cell makes them.
 
 
 def table_format(path: str, *, named: bool) -> str | None:
@@ -52,15 +54,32 @@ def read_tables(location: Location, required: Required) -> Iterator[Batch]:
 
 
 def read_table(location: Location, file: File, required: Required) -> Iterator[Batch]:
+    damaged, is_public = "", None
+
+    def lines(text: Iterable[str]) -> Iterator[str]:
+        nonlocal damaged
+        for line in text:
+            if "\0" in line:
+                damaged, line = str(location), line.replace("\0", "")
+            if line:
+                yield line
+
     try:
-        with open_file(location, file.size) as raw:
+        if location.is_web:
+            from btc_dask.sources.web import download_table  # Slow to import, and most sources need none.
+
+            raw, is_public = download_table(location.path)
+        else:
+            raw = open_file(location, file.size)
+        with raw:
             opened: IO[bytes] = gzip.GzipFile(fileobj=raw) if file.path.lower().endswith(".gz") else raw  # type: ignore[assignment]
             kind = table_format(file.path, named=True)
             if kind == "parquet":
-                yield from _parquet_batches(opened, location, required)
+                found = _parquet_batches(opened, location, required)
             else:
-                text = io.TextIOWrapper(opened, encoding="utf-8-sig", newline="")
-                yield from (_json_batches if kind == "json" else csv_batches)(text, location, required)
+                text = lines(io.TextIOWrapper(opened, encoding="utf-8-sig", newline=""))
+                found = (_json_batches if kind == "json" else csv_batches)(text, location, required)
+            yield from (replace(batch, damaged=damaged, is_public=is_public) for batch in found)
     except UnicodeDecodeError:
         raise SourceError(f'{location} is not UTF-8 text; save it as "CSV UTF-8"') from None
     except (pa.ArrowInvalid, OSError, EOFError, zlib.error) as error:
@@ -85,13 +104,17 @@ def _json_cell(value: Any) -> str | None:
     return None if value is None else str(value).encode(errors="replace").decode()
 
 
+def fields_bytes(row: Mapping[str, str | None]) -> int:
+    return sum(len(name) + len(cell or "") for name, cell in row.items())
+
+
 def columns_of(rows: Sequence[Mapping[str, str | None]], origin: object) -> dict[str, pa.Array]:
     names = dict.fromkeys(name for row in rows for name in row if name)
     check_columns(len(names), origin)
     return {name: cleaned([row.get(name) for row in rows]) for name in names}
 
 
-def _json_batches(text: IO[str], origin: Location, required: Required) -> Iterator[Batch]:
+def _json_batches(text: Iterator[str], origin: Location, required: Required) -> Iterator[Batch]:
     def rows() -> Iterator[dict[str, str | None]]:
         for number, line in enumerate(text, 1):
             try:
@@ -100,7 +123,7 @@ def _json_batches(text: IO[str], origin: Location, required: Required) -> Iterat
             except ValueError as error:
                 raise SourceError(f"{origin}, line {number}: not one JSON object a line ({error})") from None
 
-    for number, batch in enumerate(partition_all(BATCH_ROWS, rows())):
+    for number, batch in enumerate(batched(rows(), fields_bytes)):
         columns = columns_of(batch, origin)
         if number == 0 and required.column not in columns:
             raise required.missing(origin, columns)
@@ -110,10 +133,15 @@ def _json_batches(text: IO[str], origin: Location, required: Required) -> Iterat
 
 
 def _parquet_batches(file: IO[bytes], origin: Location, required: Required) -> Iterator[Batch]:
-    parquet = pq.ParquetFile(file)
+    parquet = open_parquet(file)
     if required.column not in map(column_name, parquet.schema_arrow.names):
         raise required.missing(origin, parquet.schema_arrow.names)
     yield from map(Batch, parquet_metadata(parquet, origin))
+
+
+def open_parquet(file: IO[bytes]) -> pq.ParquetFile:
+    """To be read a page at a time, and not a row group."""
+    return pq.ParquetFile(file, buffer_size=2**22, pre_buffer=False)
 
 
 def holds_bytes(kind: pa.DataType) -> bool:
@@ -131,9 +159,16 @@ def parquet_metadata(parquet: pq.ParquetFile, origin: object) -> Iterator[pa.Tab
         if (column_name(field.name) == "id" or not holds_bytes(field.type))
         and not field.name.startswith("__index_level_")
     ]
-    for batch in parquet.iter_batches(BATCH_ROWS, columns=wanted, use_threads=False):
-        columns = zip(header_names(batch.schema.names, origin), map(_plain, batch.columns), strict=True)
-        yield pa.table(dict(columns)) if wanted else pa.table({"": pa.nulls(len(batch))}).drop_columns("")
+    names = header_names(wanted, origin)
+    tables = (
+        pa.table(list(map(_plain, batch.columns)), names) if wanted else pa.table(batch)
+        for batch in parquet.iter_batches(_PARQUET_ROWS, columns=wanted, use_threads=False)
+    )
+    for some in gathered(tables):
+        if wanted:
+            yield pa.concat_tables(some).combine_chunks()
+        else:
+            yield pa.table({"": pa.nulls(sum(map(len, some)))}).drop_columns("")
 
 
 def _plain(column: pa.Array) -> pa.Array:

@@ -1,97 +1,137 @@
-"""Images behind web URLs. Somebody else's server is down more often than storage is."""
+"""Images and tables behind web URLs. Somebody else's server is down more often than storage is."""
 
+import tempfile
 import threading
+import time
 from collections import Counter
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import IO, NamedTuple
 from urllib.parse import urlsplit
 
-import requests
-from requests.adapters import HTTPAdapter
-from urllib3.exceptions import LocationValueError, ProtocolError, ReadTimeoutError
-from urllib3.util import Retry
+import aiohttp
 
-from btc_dask.errors import HostDownError, ImageError, StorageError, UnavailableImageError
+from btc_dask.errors import HostDownError, ImageError, SourceError, StorageError, UnavailableImageError
 from btc_dask.limits import check_file_size
 from btc_dask.redaction import redact
+from btc_dask.sources.http import BUSY, Agent, RefusedError, Request, is_unreachable
+from btc_dask.sources.spool import Spool
+from btc_dask.sources.validators import Validators
+from btc_dask.stalls import stall_seconds
 
-_BUSY = (408, 429, 500, 502, 503, 504)
-_TIMEOUT = (10, 30)  # Seconds to connect, and between two packets.
+_GONE = (404, 410)
 _OUTAGE = 25  # Failures in a row from one host, none of which says that the image is gone.
+_MOST_TABLE_BYTES = 2**35
+_FAILURES = (aiohttp.ClientError, TimeoutError)
 
 
-def _session(connections: int) -> requests.Session:
-    session = requests.Session()
-    retries = Retry(4, connect=1, backoff_factor=0.25, status_forcelist=_BUSY, retry_after_max=30)
-    adapter = HTTPAdapter(
-        pool_connections=256, pool_maxsize=connections, pool_block=True, max_retries=retries
-    )
-    session.mount("http://", adapter)
-    session.mount("https://", adapter)
-    session.headers["User-Agent"] = "btc-dask"
-    return session
-
-
-def _is_overloaded(error: requests.RequestException) -> bool:
-    """As against a host that is simply gone, which must not block the job night after night."""
-    cause = getattr(error.args[0], "reason", error.args[0]) if error.args else None
-    return isinstance(error, requests.exceptions.RetryError) or isinstance(
-        cause, ReadTimeoutError | ProtocolError
-    )
+class Download(NamedTuple):
+    #: None if the image is as the validators say.
+    body: Spool | None
+    validators: Validators
 
 
 class Downloader:
-    """Gets URLs, with at most `connections` requests at once to a host from this process.
+    """Gets images, with at most `connections` requests at once to a host from this process.
 
-    One URL that fails is one image that is tried again on the next run. A host that keeps
-    throttling or timing out is an outage, and fails the job.
+    Only a server's word that an image is gone, or another image, says anything about it. A host that keeps
+    throttling or stalling on new images fails the job. One that is gone, or that only fails to confirm images
+    already `known`, is left alone for a while: it must not block the job night after night.
     """
 
     def __init__(self, connections: int) -> None:
-        self._session = _session(connections)
-        self._failures, self._lock = Counter[str](), threading.Lock()
+        self._agent, self._lock = Agent(connections), threading.Lock()
+        self._overloads, self._misses, self._gone_until = Counter[str](), Counter[str](), dict[str, float]()
 
     def get(self, url: str) -> bytes:
+        body = self.download(url).body
+        assert body is not None
+        return body.taken()
+
+    def download(self, url: str, known: Validators | None = None, public_only: bool = False) -> Download:
+        stall, body = stall_seconds(), Spool()
+        request = Request(url, body, check_file_size, stall, stall, public_only, known or Validators())
         try:
-            host = urlsplit(url).hostname or ""
-            data = self._download(url)
-        except requests.HTTPError as error:
-            status = error.response.status_code
-            raise (HostDownError if status >= 500 else UnavailableImageError)(f"HTTP {status}") from None
+            host = urlsplit(url).netloc.rpartition("@")[2]
+            reply = self._agent.get(request, partial(self._check, host))
         except ImageError:
             raise
-        except (ValueError, LocationValueError):
+        except RefusedError as error:
+            raise UnavailableImageError(str(error)) from None
+        except _FAILURES as error:
+            if isinstance(error, aiohttp.InvalidURL):
+                raise UnavailableImageError("the URL is malformed") from None
+            self._count_failure(host, url, is_fatal=not known and not is_unreachable(error))
+            raise HostDownError(f"the server gave no image ({_cause(error)})") from None
+        except ValueError:
             raise UnavailableImageError("the URL is malformed") from None
-        except requests.RequestException as error:
-            if _is_overloaded(error):
-                self._count_failure(host, url)
-            raise HostDownError(f"the server gave no image ({type(error).__name__})") from None
-        self._failures[host] = 0
-        return data
+        except OSError as error:
+            raise StorageError(
+                f"cannot hold a download in {tempfile.gettempdir()}: {error.strerror}"
+            ) from None
+        if reply.status in BUSY:
+            self._count_failure(host, url, is_fatal=not known)
+        else:
+            self._overloads[host] = self._misses[host] = 0
+        if reply.status == 200 or (reply.status == 304 and reply.validators.conditions):
+            return Download(body if reply.status == 200 else None, reply.validators)
+        raise (UnavailableImageError if reply.status in _GONE else HostDownError)(f"HTTP {reply.status}")
 
-    def _count_failure(self, host: str, url: str) -> None:
+    def _check(self, host: str) -> None:
+        if time.monotonic() < self._gone_until.get(host, 0):
+            raise HostDownError(f"the server gave no image (it has failed {_OUTAGE} requests in a row)")
+
+    def _count_failure(self, host: str, url: str, is_fatal: bool) -> None:
         with self._lock:
-            self._failures[host] += 1
-            if self._failures[host] >= _OUTAGE:
-                del self._failures[host]
-                raise StorageError(f"{host} failed {_OUTAGE} requests in a row, last {redact(url)}") from None
-
-    def _download(self, url: str) -> bytes:
-        with self._session.get(url, stream=True, timeout=_TIMEOUT) as reply:
-            reply.raise_for_status()
-            if (length := reply.headers.get("Content-Length", "")).isdecimal():
-                check_file_size(int(length))
-            data = bytearray()
-            for piece in reply.iter_content(2**18):
-                data += piece
-                check_file_size(len(data))
-            return bytes(data)
+            counts = self._overloads if is_fatal else self._misses
+            counts[host] += 1
+            if counts[host] < _OUTAGE:
+                return
+            del counts[host]
+        if is_fatal:
+            raise StorageError(f"{host} failed {_OUTAGE} requests in a row, last {redact(url)}") from None
+        # Trying each of a million URLs would take days.
+        self._gone_until[host] = time.monotonic() + 10 * stall_seconds()
 
 
-def downloader(connections: int) -> Downloader:
-    """The one that this process's threads share."""
+def _cause(error: Exception) -> str:
+    if isinstance(error, aiohttp.ClientSSLError):
+        return "its TLS certificate or handshake is bad"
+    if is_unreachable(error):
+        return "it cannot be reached"
+    return "it is too slow" if isinstance(error, TimeoutError) else type(error).__name__
+
+
+def downloader(connections: int, job: object = None) -> Downloader:
+    """The one that this process's threads share. What a `job` learns of a host does not bind the next."""
     with _SHARING:
-        return _shared(connections)
+        return _shared(connections, job)
 
 
 _SHARING = threading.Lock()
-_shared = lru_cache(maxsize=4)(Downloader)
+
+
+@lru_cache(maxsize=4)
+def _shared(connections: int, job: object) -> Downloader:
+    return Downloader(connections)
+
+
+def download_table(url: str) -> tuple[IO[bytes], bool]:
+    """The file, and whether a public host gave it. A shop may take minutes to make an export."""
+
+    def check_size(size: int) -> None:
+        if size > _MOST_TABLE_BYTES:
+            raise SourceError(f"{redact(url)} is past the limit of {_MOST_TABLE_BYTES:,} bytes")
+
+    body, stall = Spool(), stall_seconds()
+    try:
+        reply = Agent(1).get(Request(url, body, check_size, 10 * stall, stall))
+    except (RefusedError, ValueError) as error:
+        raise SourceError(f"{redact(url)} cannot be read: {redact(str(error))}") from None
+    except _FAILURES as error:
+        raise StorageError(f"cannot read {redact(url)}: {_cause(error)}") from None
+    if reply.status in _GONE:
+        raise SourceError(f"{redact(url)} does not exist")
+    if reply.status != 200:
+        raise StorageError(f"cannot read {redact(url)}: HTTP {reply.status}")
+    body.seek(0)
+    return body, reply.is_public

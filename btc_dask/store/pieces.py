@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from btc_dask.errors import BadIndexError
+from btc_dask.sources.batching import row_bytes, spans
 from btc_dask.storage import Location
 
 
@@ -27,6 +28,7 @@ class Piece:
     rows: int
     first: str  # Its lowest and highest keys.
     last: str
+    size: int = 0  # In memory.
 
 
 @dataclass(frozen=True)
@@ -48,14 +50,25 @@ class KeyRange:
         return table.filter(inside)
 
 
-def key_ranges(pieces: Iterable[Piece], rows: int) -> list[KeyRange]:
-    """Cut all possible keys into ranges that hold about `rows` rows each."""
-    lows, held = [""], 0
+@dataclass(frozen=True)
+class Load:
+    """What one task takes on: about so many rows, or so many bytes if that comes first."""
+
+    rows: int
+    size: int
+
+    def share(self, piece: Piece) -> float:
+        return max(piece.rows / self.rows, piece.size / self.size)
+
+
+def key_ranges(pieces: Iterable[Piece], load: Load) -> list[KeyRange]:
+    """Cut all possible keys into ranges that hold about a load each."""
+    lows, held = [""], 0.0
     for piece in sorted(pieces, key=lambda piece: piece.first):
-        if held >= rows and piece.first > lows[-1]:
+        if held > 0.999 and piece.first > lows[-1]:
             lows.append(piece.first)
             held = 0
-        held += piece.rows
+        held += load.share(piece)
     return [KeyRange(low, high) for low, high in zip(lows, [*lows[1:], None], strict=True)]
 
 
@@ -68,16 +81,25 @@ def write_pieces(
         data = to_parquet(table)
         bounds = pc.min_max(table[key]).as_py()
         first, last = bounds["min"] or "", bounds["max"] or ""
-        pieces.append(Piece(path, len(content), len(data), zlib.crc32(data), len(table), first, last))
+        pieces.append(
+            Piece(path, len(content), len(data), zlib.crc32(data), len(table), first, last, table.nbytes)
+        )
         content += data
     if pieces:
         (root / path).write(bytes(content), durable=durable)
     return pieces
 
 
-def write_sorted(root: Location, path: str, table: pa.Table, key: str, rows: int) -> list[Piece]:
-    """Write a scratch table, in pieces of `rows`."""
-    return write_pieces(root, path, slices(table.sort_by(key), rows), key, durable=False)
+def write_sorted(root: Location, path: str, table: pa.Table, key: str, load: Load) -> list[Piece]:
+    """Write a scratch table, in pieces of about `load`.
+
+    The first is shorter by chance. Batches of shuffled keys would otherwise all be cut near the same few
+    keys, and the range between two of those would hold a fixed share of the whole table.
+    """
+    table = table.sort_by(key)
+    shares = np.maximum(row_bytes(table) / load.size, 1 / load.rows)
+    start = zlib.crc32(str(table[key][0]).encode()) / 2**32 if shares.sum() > 1 else 0
+    return write_pieces(root, path, (table[span] for span in spans(shares, start)), key, durable=False)
 
 
 def slices(table: pa.Table, rows: int) -> Iterator[pa.Table]:

@@ -10,6 +10,7 @@ import msgspec
 from btc_dask.errors import BadIndexError
 from btc_dask.features.distances import Metric
 from btc_dask.features.recipe import REVISION, Recipe
+from btc_dask.options import option
 from btc_dask.sources.entries import find_column
 from btc_dask.store.arrays import Matrix
 from btc_dask.store.pieces import Piece
@@ -36,6 +37,14 @@ class StoredCodebooks:
     parts: dict[str, Matrix]
     canary: str
     trained_on: int
+    #: Whether `--codebooks` took them from another index. None in a record that does not say.
+    borrowed: bool | None = None
+    #: The images decoded since they were trained, or last found to fit. None likewise.
+    unseen: int | None = None
+
+    @property
+    def checksums(self) -> list[tuple[int, ...]]:
+        return [matrix.checksums for matrix in self.parts.values()]
 
 
 @dataclass(frozen=True)
@@ -59,6 +68,14 @@ class Snapshot:
     source_options: dict[str, Any]
     #: Built with `--limit`. The first run without it starts afresh.
     trial: bool
+    #: Where relative paths started. This and the next two are None in a record that does not say.
+    root: str | None = None
+    #: Whether a public web host gave the source's table.
+    public_table: bool | None = None
+    #: Which of the table and the feed had no line end after their last row.
+    open_ends: list[str] | None = None
+    #: What of an item the feed's key was found to be.
+    feed_key: str = ""
 
     @property
     def product_column(self) -> str | None:
@@ -71,19 +88,29 @@ class Snapshot:
         return {one.path for one in stored}
 
 
+@dataclass(frozen=True)
+class Retention:
+    keep_snapshots: int = option(3, "Always keep this many snapshots.", low=1, metavar="N")
+    keep_days: float = option(
+        7.0, "Also keep those superseded within this many days.", low=0, high=36_500, metavar="DAYS"
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class Record:
     format: int = FORMAT
     version: int
     run: str
     created: datetime
-    action: str  # index, tune or rollback
+    action: str  # index, tune, rollback or prune
     #: The last run that chose the rows. A record that only changes weights keeps it.
     basis: str
     #: Rolled back: `index` publishes nothing until it is released.
     held: bool = False
     #: Versions below this one have expired.
     oldest: int = 1
+    #: None in a record that does not say.
+    retention: Retention | None = None
     counts: dict[str, int]
     distance: str
     weights: dict[str, float]

@@ -4,12 +4,13 @@ The record that a job publishes names the oldest version that stays, and only th
 A rollback is a record too, so it cannot revive a version while that is being removed.
 """
 
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 
 from btc_dask.storage import Location
-from btc_dask.store.record import RUN_PATTERN, Record
+from btc_dask.store.record import RUN_PATTERN, Record, Retention
 from btc_dask.store.versions import read_record
 
 # Only names that this package writes are ever deleted.
@@ -19,11 +20,15 @@ _OURS = re.compile(
     (snapshots/{RUN_PATTERN}/ | staging/(first|{RUN_PATTERN})/{RUN_PATTERN}/)
       ( (items|failures|members)\.parquet/(part-\d+\.parquet|{_TEMPORARY})
       | (features|codebooks)\.zarr/(\w+/)?(zarr\.json|c/\d+/0|(c/\d+/)?{_TEMPORARY})
-      | [\w-]+\.pieces | {_TEMPORARY} )
-    | staging/(first|{RUN_PATTERN})/shared/([0-9a-f]{{32}}\.(parquet|npz)|{_TEMPORARY})
+      | [\w-]+\.(pieces|lease) | {_TEMPORARY} )
+    | staging/(first|{RUN_PATTERN})/(shared|validators)/
+      ([0-9a-f]{{32}}\.(parquet|npz)|pieces\.json|{_TEMPORARY})
     """,
     re.VERBOSE,
 )
+#: The working files of `neighbors` and `duplicates`, which run beside publications.
+PAIRS_FILE = re.compile(rf"[0-9a-f]{{16}}-[a-z]+-\d+\.arrow|{RUN_PATTERN}\.lease|{_TEMPORARY}")
+_PAIRS = re.compile(rf"staging/pairs-[0-9a-f]{{16}}/({PAIRS_FILE.pattern})")
 
 
 def live_records(root: Location, current: Record | None) -> list[Record]:
@@ -33,13 +38,24 @@ def live_records(root: Location, current: Record | None) -> list[Record]:
     return [*(read_record(root, number) for number in range(current.oldest, current.version)), current]
 
 
-def oldest_to_keep(live: Sequence[Record], snapshots: int, days: float) -> int:
+def stored(live: Sequence[Record]) -> Retention:
+    """Where the record does not say, the least that explains why its history is still there."""
+    if not live or live[-1].retention:
+        return (live and live[-1].retention) or Retention()
+    # Only a run of `index` let versions expire.
+    swept = live[: max((at for at, one in enumerate(live) if one.action == "index"), default=0) + 1]
+    if oldest_to_keep(swept, Retention()) == swept[0].version:
+        return Retention()
+    return Retention(keep_days=math.floor((swept[-1].created - swept[1].created) / timedelta(days=1)) + 2)
+
+
+def oldest_to_keep(live: Sequence[Record], rules: Retention) -> int:
     """Keep the last few snapshots, and any superseded lately. `live` ends with the new version."""
-    cutoff = live[-1].created - timedelta(days=days)
+    cutoff = live[-1].created - timedelta(days=rules.keep_days)
     oldest, seen = live[-1], {live[-1].snapshot.items.path}
     for record in reversed(live[:-1]):
         seen.add(record.snapshot.items.path)
-        if len(seen) > snapshots and oldest.created <= cutoff:
+        if len(seen) > rules.keep_snapshots and oldest.created <= cutoff:
             break
         oldest = record
     return oldest.version
@@ -50,11 +66,14 @@ def run_folders(root: Location) -> list[str]:
     return [f"{top}/{name}" for top in ("snapshots", "staging") for name in (root / top).names()]
 
 
-def sweep(root: Location, folders: Sequence[str], kept: Sequence[Record] = ()) -> None:
-    """Delete this package's files from the folders, unless a kept version uses them."""
+def unused(paths: Iterable[str], kept: Sequence[Record], *, pairs: bool = False) -> list[str]:
+    """Those of this package's files that no kept version uses."""
     used = tuple(f"{path}/" for record in kept for path in record.snapshot.paths)
+    ours = (path for path in paths if _OURS.fullmatch(path) or (pairs and _PAIRS.fullmatch(path)))
+    return [path for path in ours if not path.startswith(used)]
+
+
+def sweep(root: Location, folders: Sequence[str], kept: Sequence[Record] = ()) -> None:
     for folder in folders:
-        paths = ((file, f"{folder}/{file}") for file in (root / folder).files())
-        (root / folder).remove(
-            [file for file, path in paths if _OURS.fullmatch(path) and not path.startswith(used)]
-        )
+        paths = unused((f"{folder}/{file}" for file in (root / folder).files()), kept)
+        (root / folder).remove([path.removeprefix(f"{folder}/") for path in paths])

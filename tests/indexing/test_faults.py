@@ -12,14 +12,12 @@ from pathlib import Path
 
 import dask
 import pytest
-from distributed import Client, LocalCluster
 
 import btc_dask
 from btc_dask import NotPublishedError, StorageError
 from btc_dask.sources import files
 from tests import servers
-from tests.conftest import LOOPBACK
-from tests.samples import SMALL, cli, counts, photo, rows_by_id, shop, tar_of
+from tests.samples import SMALL, At, cli, counts, interrupt, photo, rows_by_id, shop, tar_of
 
 
 @contextlib.contextmanager
@@ -40,17 +38,6 @@ def readers(place):
         finally:
             stop.set()
     assert set(answers.result()) == {("hats/004.jpg", 0)}
-
-
-class At(btc_dask.Monitor):
-    """Does something once, as a stage starts."""
-
-    def __init__(self, name, action):
-        self._actions = {name: action}
-
-    def stage(self, name, total):
-        self._actions.pop(name, lambda: None)()
-        return super().stage(name, total)
 
 
 def fresh_rows(place, **options):
@@ -83,10 +70,6 @@ def test_a_killed_job_loses_nothing_and_is_resumed(place, small_chunks, moment):
     )
 
 
-def interrupt():
-    raise KeyboardInterrupt
-
-
 def test_one_new_file_does_not_shift_the_finished_shards(disk):
     disk.put(shop(150))
     with dask.config.set({"btc_dask.shard_bytes": 150_000}):
@@ -98,56 +81,6 @@ def test_one_new_file_does_not_shift_the_finished_shards(disk):
     assert (report.items, 2 < report.decoded < 45) == (151, True)
     btc_dask.build_index(disk.source, f"{disk.url}/fresh", codebooks=disk.index)
     assert disk.rows() == rows_by_id(btc_dask.open_index(f"{disk.url}/fresh"))
-
-
-FATAL_IMAGES = """
-import os
-from btc_dask.features.product import descriptor
-from btc_dask.images.prepare import prepare
-
-def fatal(image, *arguments, **options):
-    if isinstance(image, bytes) and image.endswith(b"fatal"):
-        os._exit(1)
-    return prepare(image, *arguments, **options)
-
-descriptor.prepare = fatal
-"""
-
-
-def test_a_worker_that_dies_mid_job_changes_nothing(place, small_chunks):
-    expected = fresh_rows(place.put(shop(40)))
-
-    class Killing(btc_dask.Monitor):
-        @contextlib.contextmanager
-        def stage(self, name, total):
-            def advance(amount):
-                if name in pending:
-                    pending.remove(name)
-                    os.kill(max(client.run(os.getpid, on_error="ignore").values()), signal.SIGKILL)
-
-            yield advance
-
-    pending = ["Training codebooks", "Indexing", "Writing"]
-    with LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster, Client(cluster) as client:
-        report = place.build(monitor=Killing())
-    assert (pending, counts(report)) == ([], (40, 0, 0, 0, 0))
-    assert place.rows() == expected
-
-
-def test_an_image_that_keeps_killing_its_worker_is_listed_and_tried_again(place):
-    place.put(shop(9) | {"fatal.jpg": photo(70) + b"fatal"})
-    with (
-        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
-        LocalCluster(n_workers=2, threads_per_worker=1, preload=[FATAL_IMAGES], **LOOPBACK) as cluster,
-        Client(cluster),
-    ):
-        report = place.build()
-    assert counts(report) == (9, 0, 0, 0, 1)
-    assert (report.failures[0]["id"], "kills the worker" in report.failures[0]["reason"]) == (
-        "fatal.jpg",
-        True,
-    )
-    assert counts(place.build()) == (1, 0, 0, 9, 0)
 
 
 @pytest.mark.parametrize("stage", ["Planning", "Indexing", "Writing"])

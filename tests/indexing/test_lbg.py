@@ -103,9 +103,10 @@ def test_an_index_is_the_same_on_any_number_of_workers_and_any_sharding(disk, cl
 
 def test_the_sample_is_drawn_across_the_whole_source_by_the_seed(disk, monkeypatch):
     monkeypatch.setattr(Recipe, "training_images", 12)
-    samples, train = [], training.train_codebooks
+    samples, train = [], training.draw_sample
     monkeypatch.setattr(
-        training, "train_codebooks", lambda sample, *rest: samples.append(sample) or train(sample, *rest)
+        "btc_dask.indexing.rows.draw_sample",
+        lambda sample, *rest: samples.append(sample) or train(sample, *rest),
     )
     disk.put(shop(90))
     for seed in (0, 0, 1):

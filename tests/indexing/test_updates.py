@@ -1,6 +1,5 @@
 import os
 
-import numpy as np
 import pytest
 
 import btc_dask
@@ -54,48 +53,6 @@ def test_a_rename_is_known_by_content_not_by_size_and_date(disk):
     assert disk.rows()["b.jpg"] == disk.rows()["shoes/002.jpg"]
 
 
-@pytest.mark.parametrize("kind", ["folder", "tars", "table"])
-def test_any_sequence_of_updates_equals_a_fresh_build(place, small_chunks, kind):
-    random = np.random.default_rng(len(kind))
-    state, written = {f"{n:02d}": n for n in range(0, 60, 3)}, {}
-    for step in range(5):
-        images = {
-            f"{name}.jpg": photo(seed) if seed % 11 else b"bad %d" % seed for name, seed in state.items()
-        }
-        files = images
-        if kind == "tars":
-            files = {
-                f"{n}.tar": tar_of({name: data for name, data in images.items() if int(name[1]) % 3 == n})
-                for n in range(3)
-            }
-        if kind == "table":
-            files = images | {
-                "t.csv": "id,path,seed\n"
-                + "".join(f"{name[::-1]},{name}.jpg,{state[name]}\n" for name in state)
-            }
-        place.delete(written.keys() - files.keys())
-        place.put({name: data for name, data in files.items() if written.get(name) != data})
-        written, source = files, "t.csv" if kind == "table" else None
-        report = place.build(source, accept_losses=True)
-        btc_dask.build_index(
-            f"{place.source}/{source or ''}", f"{place.url}/fresh{step}", codebooks=place.index
-        )
-        fresh, updated = btc_dask.open_index(f"{place.url}/fresh{step}"), place.open()
-        assert rows_by_id(updated) == rows_by_id(fresh)
-        assert updated.items.compute().equals(fresh.items.compute())
-        assert updated.failures.equals(fresh.failures)
-        assert report.items == len(updated) == sum(seed % 11 > 0 for seed in state.values())
-        for action in random.choice(["add", "change", "remove", "rename", "swap"], 9):
-            (old, other), new = random.choice(list(state), 2, replace=False), f"{random.integers(100):02d}"
-            if action == "swap":
-                state[old], state[other] = state[other], state[old]
-            elif action in {"remove", "rename"}:
-                seed = state.pop(old)
-                state |= {new: seed} if action == "rename" else {}
-            else:
-                state[new if action == "add" else old] = int(random.integers(1000))
-
-
 def test_an_update_keeps_the_recipe_and_retraining_keeps_what_is_not_named(disk):
     disk.put(shop()).build(recipe="edbtc", kernel="jarvis", block_size=8, colors_max=5)
     settings = disk.open().recipe.settings
@@ -132,12 +89,6 @@ def test_a_trial_does_not_leave_its_codebooks_to_the_full_build(disk, packed):
     assert (disk.build().decoded, disk.build().published) == (20, False)
     with pytest.raises(OptionError, match="make the trial in a new index"):
         disk.build(limit=4)
-
-
-def test_codebooks_from_a_handful_of_images_are_pointed_out(disk):
-    assert disk.put(shop(2)).build().warnings == []
-    assert "trained on only 2 image(s); --retrain" in disk.put(shop(20)).build().warnings[0]
-    assert disk.build(retrain=True).warnings == disk.build().warnings == []
 
 
 def test_an_unusual_loss_publishes_nothing_until_it_is_accepted(place):

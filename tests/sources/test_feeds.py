@@ -73,5 +73,36 @@ def test_a_feed_that_was_cut_short_blanks_nothing(disk):
     disk.put(shop()).put({"feed": "\n".join(lines)}, "feeds").build(metadata=f"{disk.url}/feeds/feed")
     with pytest.raises(NotPublishedError, match="rows for 1 images, down from 18"):
         disk.put({"feed": "\n".join(lines[:2])}, "feeds").build()
-    renamed = disk.put({"feed": "\n".join(["id,cost", *lines[1:]])}, "feeds").build()
-    assert renamed.warnings == ["the source has lost the column(s) price"]
+
+
+SKUS = {f"{sku}/{number}.jpg": photo(2 * sku + number) for sku in range(1, 6) for number in (1, 2)}
+
+
+def prices(skus):
+    return {"feed.csv": "sku,price\n" + "".join(f"{sku},{10 * sku}\n" for sku in skus)}
+
+
+@pytest.mark.parametrize("skus", [range(1, 6), [1, 2, 3], [2, 5]])
+@pytest.mark.parametrize("source", [None, "items.csv"])
+def test_a_key_that_fits_two_ways_is_refused_until_one_is_named(disk, skus, source):
+    disk.put(SKUS | {"items.csv": "\n".join(["path", *SKUS])}).put(prices(skus), "feeds")
+    feed = {"metadata": f"{disk.url}/feeds/feed.csv", "on": "sku"}
+    with pytest.raises(SourceError, match=r"fits the items in two ways.*--feed-key folder"):
+        disk.build(source, **feed)
+    disk.build(source, **feed, feed_key="folder")
+    assert items(disk)["price"] == [10 * sku if sku in skus else None for sku in range(1, 6) for _ in "12"]
+    assert not disk.build(source).published
+    disk.build(source, feed_key="stem")
+    assert items(disk)["price"] == [10 if 1 in skus else None, 20] * 5
+
+
+def test_the_key_that_was_found_stays_when_another_comes_to_fit(disk):
+    disk.put(SKUS).put(prices([3, 4, 5]), "feeds").build(metadata=f"{disk.url}/feeds/feed.csv", on="sku")
+    disk.put(prices(range(1, 6)), "feeds").build()
+    assert items(disk)["price"] == [10, 10, 20, 20, 30, 30, 40, 40, 50, 50]
+
+
+def test_a_chance_match_of_another_key_is_no_rival(disk):
+    disk.put({f"{'sale' if sku else '7'}/{sku}.jpg": photo(sku) for sku in range(9)})
+    disk.put(prices(range(9)), "feeds").build(metadata=f"{disk.url}/feeds/feed.csv", on="sku")
+    assert items(disk)["price"] == list(range(0, 90, 10))

@@ -130,9 +130,9 @@ def test_listings_of_many_pages_with_folder_markers(s3, monkeypatch, fast):
     s3.fs.pipe({f"{s3.path}/photos/{name}": b"x" for name in names} | {f"{s3.path}/photos-old/a.jpg": b"x"})
     s3.fs.call_s3("put_object", Bucket="shop", Key=f"{s3.path[5:]}/photos/empty.jpg/")
     folder = Location.parse(s3.source)
-    assert bulk.body(bulk.get(folder / names[0])) == b"x"
+    assert bulk.get(folder / names[0], lambda reply: bytes(reply.bytes()), lambda: None) == b"x"
     if not fast:
-        monkeypatch.setattr(bulk, "_store", lambda *_: None)
+        monkeypatch.setattr(bulk, "_GIVEN_UP_AFTER", 0)
     assert [file.path for file in files.walk(folder)] == sorted(names)
     asked = [names[5], "0/0001.jpg", names[1099], "9/0.jpg", "0"]
     assert [bool(file) for file in files.describe_all([folder / name for name in asked])] == [
