@@ -132,9 +132,9 @@ def tree_reduce(
     return level
 
 
-def persist(tasks: Iterable[Delayed]) -> list[Delayed]:
+def persist(given: Iterable[Delayed]) -> list[Delayed]:
     """Compute, and keep the results dealt evenly over the threads. A cluster recomputes any that it loses."""
-    client = active_client()
+    client, tasks = active_client(), list(given)
     if client is None:
         pool = _pool(thread_count())
         return list(dask.persist(*tasks, scheduler="threads", pool=pool, optimize_graph=False))
@@ -147,7 +147,8 @@ def persist(tasks: Iterable[Delayed]) -> list[Delayed]:
         client.persist(one, workers=next(workers), allow_other_workers=True, optimize_graph=False)
         for one in tasks
     ]
-    unpin = partial(_on_scheduler, client, _unpin, [one.key for one in held])
+    # The pin is on every step that leads to a result.
+    unpin = partial(_on_scheduler, client, _unpin, list({key for one in tasks for key in one.dask}))
     awaiting = (_finished(future, fetch=False) for future in futures_of(held))
     list(as_finished(client, awaiting, nudge=partial(unpin, False)))
     unpin(True)

@@ -9,7 +9,7 @@ from btc_dask.options import checked, options_of
 from btc_dask.retrieval.settings import VERSION
 from btc_dask.storage import Location, StrPath
 from btc_dask.store import maintenance, versions
-from btc_dask.store.record import Retention
+from btc_dask.store.settings import Retention
 
 if TYPE_CHECKING:
     from btc_dask.indexing.build import BuildReport

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import posixpath
-import re
 import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -22,17 +21,12 @@ from toolz import partition_all
 from btc_dask.errors import ArchivedError, BtcDaskError, OptionError, StorageError
 from btc_dask.redaction import redact
 from btc_dask.stalls import stall_seconds
+from btc_dask.urls import anchored, is_s3_url, is_web_url, settings_for, url_of
 
 T = TypeVar("T")
 StrPath = str | os.PathLike[str]
 
 _ABSENT = (FileNotFoundError, IsADirectoryError, NotADirectoryError)
-_S3_BUCKET = re.compile(r"s3a?://[A-Za-z0-9][\w.-]+[A-Za-z0-9](/|$)", re.ASCII)
-_S3_EXPRESS = re.compile(r"s3a?://[^/]+--xa?-s3(/|$)")
-
-
-def is_web_url(text: str) -> bool:
-    return text[:8].lower().startswith(("http://", "https://"))
 
 
 @dataclass(frozen=True)
@@ -59,20 +53,9 @@ class Location:
             return cls(
                 LocalFileSystem(), (path.resolve() if ".." in path.parts else path).as_posix(), options
             )
-        is_web = is_web_url(text)
-        if text.startswith(("s3://", "s3a://")) and not _S3_BUCKET.match(text):
-            # It is not shown, since the usual mistake is to put the keys there.
-            raise OptionError(
-                "an S3 URL must start with a bucket's name; set credentials in the usual AWS ways"
-            )
-        if _S3_EXPRESS.match(text):
-            raise OptionError(
-                f"{redact(text)} is in an S3 Express directory bucket, which cannot list its keys in order; "
-                "use a general purpose bucket"
-            )
-        text = _anchored(text)
+        is_web, text, settings = is_web_url(text), anchored(text), settings_for(text, options)
         try:
-            fs, path = fsspec.url_to_fs(text, **_settings(text, options))
+            fs, path = fsspec.url_to_fs(text, **settings)
         except (ValueError, ImportError) as error:
             raise OptionError(f"cannot use {redact(text)}: {redact(str(error))}") from None
         except OSError as error:  # Some file systems connect at once.
@@ -85,7 +68,7 @@ class Location:
     def resolve(self, reference: str) -> Self:
         """A URL or an absolute path as it is; any other path from this folder."""
         if "://" in reference:
-            if self.is_s3 and _S3_BUCKET.match(reference) and not _S3_EXPRESS.match(reference):
+            if self.is_s3 and is_s3_url(reference):
                 return replace(self, path=reference.partition("://")[2])
             return self.parse(reference, self.storage_options)
         if self.is_web:
@@ -102,14 +85,7 @@ class Location:
             return self.path
         if self.is_web or (self.is_s3 and "::" not in self.origin):
             return redact(self.fs.unstrip_protocol(self.path))
-        url, *outer = self.origin.split("::")
-        protocol, _, rest = url.partition("://")
-        # What the URL has before the stretch that it shares with its path, such as a host, stays before it.
-        named, path = rest.rstrip("/").split("/"), self.fs._strip_protocol(url).rstrip("/").split("/")
-        while named and path and named[-1] == path[-1]:
-            del named[-1], path[-1]
-        below = self.path.removeprefix("/".join(path)).lstrip("/")
-        return redact("::".join([f"{protocol}://{'/'.join([*named, below])}", *outer]))
+        return redact(url_of(self.path, self.origin, self.fs))
 
     def __repr__(self) -> str:
         return f"Location({str(self)!r})"
@@ -337,26 +313,6 @@ class Location:
         finally:
             with contextlib.suppress(OSError):
                 temporary.unlink()
-
-
-def _anchored(url: str) -> str:
-    """The next run may start in another folder, so a local archive that ends a chain gets its whole path."""
-    inner, link, outer = url.rpartition("::")
-    if is_web_url(url) or "://" not in inner or "://" in outer.removeprefix("file://") or "[" in inner:
-        return url
-    return f"{inner}{link}{Path(outer.removeprefix('file://')).expanduser().absolute()}"
-
-
-def _settings(url: str, given: dict[str, Any]) -> dict[str, Any]:
-    if is_web_url(url):
-        return {"client_kwargs": {"trust_env": True}}
-    # A cached listing would hide new keys from a long-lived worker.
-    settings = {"use_listings_cache": False, **given}
-    # AWS's other tools take this variable, and EKS sets it. botocore reads only AWS_DEFAULT_REGION.
-    region = os.environ.get("AWS_REGION")
-    if region and url.startswith(("s3://", "s3a://")) and "region_name" not in given.get("config_kwargs", {}):
-        settings["client_kwargs"] = {"region_name": region, **given.get("client_kwargs", {})}
-    return settings
 
 
 def _read_local(path: str) -> bytes:

@@ -23,7 +23,7 @@ from btc_dask.retrieval.settings import (
     RankOptions,
     TuneOptions,
 )
-from btc_dask.store.record import Retention
+from btc_dask.store.settings import Retention
 
 _label = click.option(
     "--label",

@@ -30,7 +30,8 @@ from btc_dask.sources.source import Source
 from btc_dask.storage import Location
 from btc_dask.store import leases, retention, versions
 from btc_dask.store.maintenance import damage
-from btc_dask.store.record import Record, Retention, Snapshot, Table
+from btc_dask.store.record import Record, Snapshot, Table
+from btc_dask.store.settings import Retention
 from btc_dask.store.snapshot import write_codebooks
 
 _log = logging.getLogger(__name__)
@@ -250,7 +251,7 @@ class _Job:
             and (last.source, last.source_options)
             == (str(self.source.location), storable(self.source.options))
             and last.public_table in (None, listing.is_public)
-            and last.codebooks.borrowed in (None, self.choice.borrowed)
+            and last.codebooks.borrowed == self.choice.borrowed
             and self.rules == retention.stored(self.live)
         )
 

@@ -32,8 +32,9 @@ from btc_dask.sampling import tickets, winners
 from btc_dask.sources.entries import Kind, with_column
 from btc_dask.sources.read_ahead import Content, Fetched
 from btc_dask.sources.reading import Reader
-from btc_dask.storage import Location, is_web_url
+from btc_dask.storage import Location
 from btc_dask.store.pieces import Piece, concatenate, from_parquet, read_piece, to_parquet
+from btc_dask.urls import is_web_url
 
 #: What became of a pending entry: new `_features`, a `_row` to copy, a `_reason`, only `_validators` if a
 #: web server confirmed it, or none of them for a file that turned out to be no image.

@@ -6,7 +6,8 @@ from dataclasses import replace
 from btc_dask.errors import BadIndexError, StorageError
 from btc_dask.indexing.workspace import Workspace
 from btc_dask.store import retention, versions
-from btc_dask.store.record import Record, Retention, Snapshot, now
+from btc_dask.store.record import Record, Snapshot, now
+from btc_dask.store.settings import Retention
 
 
 def publish(

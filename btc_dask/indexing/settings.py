@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from btc_dask.features.recipe import RECIPE_OPTIONS
 from btc_dask.options import option, options_of
 from btc_dask.sources.settings import SourceOptions
-from btc_dask.store.record import Retention
+from btc_dask.store.settings import Retention
 
 
 @dataclass(frozen=True)

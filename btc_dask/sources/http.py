@@ -28,7 +28,7 @@ from yarl import URL
 from btc_dask.redaction import redact_image_url
 from btc_dask.sources import addresses
 from btc_dask.sources.validators import Validators, lifetime, moment
-from btc_dask.storage import is_web_url
+from btc_dask.urls import is_web_url
 
 BUSY = (408, 429, 500, 502, 503, 504)
 _PERMANENT_REDIRECTS, _REDIRECTS = (301, 308), (301, 302, 303, 307, 308)

@@ -27,7 +27,8 @@ from btc_dask.sources.hints import hints_for
 from btc_dask.sources.read_ahead import Content, Fetched, Pending, Request, read_ahead
 from btc_dask.sources.source import FORBIDDEN, Source
 from btc_dask.sources.validators import Validators
-from btc_dask.storage import Location, is_web_url
+from btc_dask.storage import Location
+from btc_dask.urls import is_web_url
 
 T = TypeVar("T")
 

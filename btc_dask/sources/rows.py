@@ -15,7 +15,8 @@ from btc_dask.sources.entries import File, Kind, column_name, entries, metadata_
 from btc_dask.sources.files import describe_all, may_exist
 from btc_dask.sources.source import FORBIDDEN, Source
 from btc_dask.sources.tables import read_table
-from btc_dask.storage import Location, is_web_url
+from btc_dask.storage import Location
+from btc_dask.urls import is_web_url
 
 _PATHS_CHECKED = 25
 

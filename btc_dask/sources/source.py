@@ -9,7 +9,8 @@ from btc_dask.redaction import Seal
 from btc_dask.sources.addresses import is_public_host
 from btc_dask.sources.files import expand
 from btc_dask.sources.settings import SourceOptions
-from btc_dask.storage import Location, is_web_url
+from btc_dask.storage import Location
+from btc_dask.urls import is_web_url
 
 FORBIDDEN = "a table from the web may name only web URLs, or files below --image-root"
 

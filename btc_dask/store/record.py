@@ -10,10 +10,10 @@ import msgspec
 from btc_dask.errors import BadIndexError
 from btc_dask.features.distances import Metric
 from btc_dask.features.recipe import REVISION, Recipe
-from btc_dask.options import option
 from btc_dask.sources.entries import find_column
 from btc_dask.store.arrays import Matrix
 from btc_dask.store.pieces import Piece
+from btc_dask.store.settings import Retention
 
 FORMAT = 1
 RUN_PATTERN = r"\d{8}T\d{6}Z-[0-9a-f]{8}"
@@ -86,14 +86,6 @@ class Snapshot:
     def paths(self) -> set[str]:
         stored = (self.codebooks, self.features, self.items, self.failures, self.members)
         return {one.path for one in stored}
-
-
-@dataclass(frozen=True)
-class Retention:
-    keep_snapshots: int = option(3, "Always keep this many snapshots.", low=1, metavar="N")
-    keep_days: float = option(
-        7.0, "Also keep those superseded within this many days.", low=0, high=36_500, metavar="DAYS"
-    )
 
 
 @dataclass(frozen=True, kw_only=True)

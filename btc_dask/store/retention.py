@@ -10,7 +10,8 @@ from collections.abc import Iterable, Sequence
 from datetime import timedelta
 
 from btc_dask.storage import Location
-from btc_dask.store.record import RUN_PATTERN, Record, Retention
+from btc_dask.store.record import RUN_PATTERN, Record
+from btc_dask.store.settings import Retention
 from btc_dask.store.versions import read_record
 
 # Only names that this package writes are ever deleted.
@@ -40,8 +41,10 @@ def live_records(root: Location, current: Record | None) -> list[Record]:
 
 def stored(live: Sequence[Record]) -> Retention:
     """Where the record does not say, the least that explains why its history is still there."""
-    if not live or live[-1].retention:
-        return (live and live[-1].retention) or Retention()
+    if not live:
+        return Retention()
+    if recorded := live[-1].retention:
+        return recorded
     # Only a run of `index` let versions expire.
     swept = live[: max((at for at, one in enumerate(live) if one.action == "index"), default=0) + 1]
     if oldest_to_keep(swept, Retention()) == swept[0].version:

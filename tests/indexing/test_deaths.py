@@ -102,14 +102,17 @@ def test_a_persisted_index_answers_after_its_cluster_has_been_empty(shop_index):
 
 
 def test_a_worker_that_dies_while_it_loads_is_replaced(tmp_path):
-    def load():
+    def load(seven):
         if not (tmp_path / "died").exists():
             (tmp_path / "died").touch()
             os._exit(1)
-        return 7
+        return seven
 
-    with dask.config.set({"btc_dask.stall_seconds": 3}), one_worker():
-        assert execution.run(execution.persist([execution.task(load)])) == [7]
+    with dask.config.set({"btc_dask.stall_seconds": 3}), one_worker() as client:
+        held = execution.persist([execution.task(load, execution.constant(7))])
+        assert execution.run(held) == [7]
+        os.kill(*client.run(os.getpid).values(), signal.SIGKILL)  # The step before it is needed again too.
+        assert execution.run(held) == [7]
 
 
 @pytest.mark.parametrize("frozen", ["worker", "scheduler", "nobody"])
@@ -130,7 +133,8 @@ def test_no_wait_for_a_cluster_is_endless(tmp_path, frozen):
             started[name] = stack.enter_context(subprocess.Popen(call, stderr=subprocess.DEVNULL))
             stack.callback(started[name].kill)
         client = stack.enter_context(Client(scheduler_file=str(file)))
-        client.wait_for_workers(int(frozen == "worker"))
+        if frozen == "worker":
+            client.wait_for_workers(1)
         execution.thread_count()
         if frozen in started:
             stack.callback(started[frozen].send_signal, signal.SIGCONT)

@@ -48,8 +48,16 @@ def fresh_rows(place, **options):
 MOMENTS = ["Listing", "Planning", "Sampling", "Training codebooks", "Indexing", "Merging", "Writing"]
 
 
-@pytest.mark.parametrize("moment", [*MOMENTS, "before publishing", "after publishing"])
-def test_a_killed_job_loses_nothing_and_is_resumed(place, small_chunks, moment):
+@pytest.mark.parametrize(
+    ("where", "moment"),
+    [
+        *(("disk", one) for one in [*MOMENTS, "before publishing", "after publishing"]),
+        ("s3", "Indexing"),
+        ("s3", "before publishing"),
+    ],
+)
+def test_a_killed_job_loses_nothing_and_is_resumed(request, where, small_chunks, moment):
+    place = request.getfixturevalue(where)
     place.put(shop(12)).build()
     place.put(shop(30))
     with readers(place):

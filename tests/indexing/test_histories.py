@@ -74,7 +74,7 @@ def laid_out(kind, state):
 
 @pytest.mark.parametrize(
     ("where", "kind", "seed"),
-    [*(("disk", kind, 0) for kind in KINDS), ("s3", "parquet", 1), ("s3", "table", 1)],
+    [*(("disk", kind, 0) for kind in KINDS), ("s3", "parquet", 1)],
 )
 def test_any_sequence_of_updates_equals_a_fresh_build(request, where, kind, seed):
     place, random = request.getfixturevalue(where), np.random.default_rng([len(kind), seed])

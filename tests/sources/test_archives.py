@@ -136,9 +136,9 @@ def test_a_large_tar_is_split_among_tasks(disk, small_chunks, monkeypatch):
     from btc_dask.sources.reading import Reader
 
     sizes, read = [], Reader.fetch
-    disk.put(shop(40)).build()
+    disk.put({"a.jpg": photo(99)}).build()
     monkeypatch.setattr(Reader, "fetch", lambda self, table: sizes.append(len(table)) or read(self, table))
-    disk.put({"a.tar": tar_of(shop(40))}).build()
+    disk.put({"a.tar": tar_of(shop(40))}).build(codebooks=disk.index)
     assert (sum(sizes), len(sizes) > 4) == (40, True)
 
 
