@@ -67,7 +67,8 @@ def _resident() -> int:
 
 
 def _is_short() -> bool:
-    return bool((limit := _worker_limit()) and _resident() > _SHORT * limit)
+    is_limited = _worker_limit() or dask.config.get(MEMORY_KEY, None)
+    return bool(is_limited and _resident() > _SHORT * memory_limit())
 
 
 @cache

@@ -38,7 +38,12 @@ def redact(text: str) -> str:
 
 def redact_image_url(url: str) -> str:
     """The URL may be an item's id, so a parameter such as `key`, which may name the image, stays."""
-    return _without(_TOKENS, _USER.sub("://", url))
+    return _without(_TOKENS, _USER.sub("://", f":{url}")[1:])  # It may start at its two slashes.
+
+
+def unsigned(url: str) -> str:
+    """Without what storage signs it with, which changes every night and never names the image."""
+    return _without(rf"{_SIGNED}|expires|policy|key-pair-id", url)
 
 
 def redact_ids(ids: Any) -> Any:
@@ -51,7 +56,7 @@ def redact_ids(ids: Any) -> Any:
 
 
 def _holds_urls(text: Any) -> bool:
-    return bool(pc.any(pc.match_substring_regex(text, r":\\?/\\?/")).as_py())
+    return bool(pc.any(pc.match_substring_regex(text, r":\\?/\\?/|\?[\w-]+=")).as_py())
 
 
 def redact_cells(column: Any) -> Any:

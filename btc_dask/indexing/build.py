@@ -143,7 +143,7 @@ class _Job:
                 self.base, maker.plan(self.choice.reuse).counts + Counter(ignored=listing.ignored), []
             )
         self._check_listing(listing)
-        rows = maker.make(partial(self._check_rows, last=None if changes.columns else last), self._warn)
+        rows = maker.make(partial(self._check_rows, listing=listing, changes=changes, last=last), self._warn)
         settled = rows.settled
         counts = settled.counts + Counter(ignored=listing.ignored, decoded=rows.decoded)
         counts.update(lost_feed_rows=settled.losses.unfed, retrained=bool(self.base and not rows.reuse))
@@ -193,8 +193,8 @@ class _Job:
         listing = list_source(self.source, space, known, self.run.limit, monitor)
         if options.metadata:
             feed = Location.parse(options.metadata, self.source.location.storage_options)
-            last_key = last.feed_key if last and not changes.columns else ""
-            listing = join_feed(listing, feed, options, last_key, space, monitor)
+            last_keys = last.feed_keys if last and not changes.columns else ()
+            listing = join_feed(listing, feed, options, last_keys, space, monitor)
         if options.product_column:
             product = find_column(
                 options.product_column, metadata_of(listing.schema), "--product-column: the source"
@@ -228,15 +228,20 @@ class _Job:
             if self.source.options.metadata:
                 guard.check_feed(listing.fed, listing.rows, last.fed, last.items.rows + last.failures.rows)
 
-    def _check_rows(self, settled: Settled, last: Snapshot | None) -> None:
-        """`last` is the version whose columns are still to be expected."""
+    def _check_rows(
+        self, settled: Settled, listing: Listing, changes: Changes, last: Snapshot | None
+    ) -> None:
         counts = settled.counts
         try:
             guard.check_losses(counts, settled.examples, accepted=self.run.accept_losses)
             if not self.run.accept_losses:
                 guard.check_photos(settled.losses, counts["changed"] + counts["unchanged"])
-                if last:
-                    guard.check_cells(settled.losses, settled.columns, counts, last)
+                if not self.choice.reuse:
+                    guard.check_reached(counts["unreached"])
+                if last and not changes.columns:
+                    # A field that no row has tonight is a column of empty cells.
+                    columns = {*settled.columns, *(last.columns if listing.has_optional_fields else ())}
+                    guard.check_cells(settled.losses, columns, changes.retyped, counts, last)
         except NotPublishedError:
             if self.source.options.fingerprint_column:  # It need not change when the images are put right.
                 clean(self.space, [self.space.shared], self._warn)
@@ -285,7 +290,7 @@ class _Job:
             root=str(self.source.root),
             public_table=listing.is_public,
             open_ends=[kind for kind in (OPEN_IN_TABLE, OPEN_IN_FEED) if kind in listing.schema.names],
-            feed_key=listing.feed_key,
+            feed_keys=tuple(listing.feed_keys),
         )
 
     def _report(

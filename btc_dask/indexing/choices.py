@@ -10,6 +10,7 @@ from btc_dask.features.recipe import RECIPE_OPTIONS, REVISION, Recipe
 from btc_dask.indexing.settings import RunOptions
 from btc_dask.options import options_of
 from btc_dask.redaction import redact
+from btc_dask.sources.entries import column_name
 from btc_dask.sources.settings import SourceOptions
 from btc_dask.sources.source import Source
 from btc_dask.storage import Location
@@ -111,6 +112,8 @@ class Changes:
     root: bool = False
     #: Columns come and go by the user's wish.
     columns: bool = False
+    #: Those whose type is named anew, which may empty cells.
+    retyped: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, source: Source, last: Snapshot | None) -> Self:
@@ -130,8 +133,10 @@ class Changes:
         )
         root = has_moved and bool(options.fingerprint_column or not source.root.is_s3)  # An ETag does tell.
         listing = differ("id_column", "path_column", "ids_are_products")
-        columns = differ("on", "feed_key", "column_types") or bool(stored.metadata) != bool(options.metadata)
-        return cls(listing or root, differ("path_column"), root, listing or columns)
+        columns = differ("on", "feed_key") or bool(stored.metadata) != bool(options.metadata)
+        types = (options.column_types or {}).items() - (stored.column_types or {}).items()
+        retyped = frozenset(column_name(name) for name, _ in types)
+        return cls(listing or root, differ("path_column"), root, listing or columns, retyped)
 
 
 def storable(options: SourceOptions) -> dict[str, Any]:

@@ -66,17 +66,28 @@ def check_photos(losses: Losses, staying: int) -> None:
         )
 
 
-def check_cells(losses: Losses, columns: Collection[str], counts: Counter[str], last: Snapshot) -> None:
-    """Only items that stay are counted. A column that few of them fill may come and go, as sale prices do."""
+def check_reached(unreached: int) -> None:
+    if unreached:
+        raise _refusal(
+            f"the host of {unreached:,} indexed image(s) gave none, and new codebooks cannot keep their rows"
+        )
+
+
+def check_cells(
+    losses: Losses, columns: Collection[str], retyped: Collection[str], counts: Counter[str], last: Snapshot
+) -> None:
+    """Only items that stay count. A column that few of them fill may be emptied, as at the end of a sale."""
     staying = counts["changed"] + counts["unchanged"]
     described = min(last.fed or staying, staying)
     if losses.unfed > usual(described, floor=3):
         raise _refusal(f"{losses.unfed:,} of {described:,} items have lost their row in the feed")
     for name, before in losses.filled_before.items():
+        if name in retyped:
+            continue
         if name == "folder" or name.removesuffix("_text") in last.columns.keys() - {name}:
             continue  # Neither comes from an export.
         now, is_common = losses.filled[name], 2 * before > described
-        if name not in columns and (before > 3 or is_common):
+        if name not in columns:
             raise _refusal(f'the source has lost the column "{name}", which {before:,} items had')
         if before - now > usual(described, floor=3) or (not now and is_common):
             raise _refusal(f'the column "{name}" has {now:,} filled cells, down from {before:,}')
@@ -92,7 +103,7 @@ def check_cells(losses: Losses, columns: Collection[str], counts: Counter[str], 
 
 
 def _is_cut_off(row: LastRow, has_lost_rows: bool, was_ended: bool) -> bool:
-    """Many whole files have no last line end, so it takes a second sign."""
+    """Many whole files have no last line end, so it takes a second sign, or a cell that is plainly cut."""
     if row.change is None:
         return row.is_new and has_lost_rows and was_ended
     _, old, new = row.change
@@ -100,7 +111,7 @@ def _is_cut_off(row: LastRow, has_lost_rows: bool, was_ended: bool) -> bool:
     # Losing a digit divides a number by ten, whatever else has changed about it.
     has_shrunk = isinstance(old, int | float) and isinstance(new, int | float) and abs(new) * 5 < abs(old)
     return (
-        lost > 1
+        (lost > 1 and new is not None)
         or (has_lost_rows and was_ended)
         or ((lost > 0 or has_shrunk) and (has_lost_rows or was_ended))
     )

@@ -25,19 +25,19 @@ def join_feed(
     listing: Listing,
     location: Location,
     options: SourceOptions,
-    last_key: str,
+    last_keys: Sequence[str],
     space: Workspace,
     monitor: Monitor,
 ) -> Listing:
     shared = {"schema": listing.schema, "space": space}
     sample = listing.pieces[:: max(listing.rows // _SAMPLED_ROWS, 1)]
     reading = execution.task(
-        _read_feed, location=location, options=options, last_key=last_key, sample=sample, **shared
+        _read_feed, location=location, options=options, last_keys=last_keys, sample=sample, **shared
     )
-    rows, key = execution.run([reading], "Reading the feed", monitor)[0]
+    rows, keys = execution.run([reading], "Reading the feed", monitor)[0]
     calls = ({"span": span, "pieces": span.select(listing.pieces)} for span in space.ranges(listing.pieces))
     keyed = list(
-        chain.from_iterable(execution.run_each(_keyed, calls, "Sorting", monitor, key=key, **shared))
+        chain.from_iterable(execution.run_each(_keyed, calls, "Sorting", monitor, key=keys[0], **shared))
     )
     joins = (
         {"span": span, "items": span.select(keyed), "rows": _of_keys(span).select(rows.pieces)}
@@ -51,7 +51,8 @@ def join_feed(
         pieces=[piece for pieces, _ in joined for piece in pieces],
         fed=sum(fed for _, fed in joined),
         feed_columns=metadata_of(rows.schema),
-        feed_key=key,
+        feed_keys=keys,
+        has_optional_fields=listing.has_optional_fields or rows.has_optional_fields,
         damaged=listing.damaged or rows.damaged,
         schema=pa.schema([*listing.schema, *(field for field in rows.schema if field.name != feed.KEY)]),
         evidence={**listing.evidence, **rows.evidence},
@@ -61,11 +62,11 @@ def join_feed(
 def _read_feed(
     location: Location,
     options: SourceOptions,
-    last_key: str,
+    last_keys: Sequence[str],
     sample: Sequence[Piece],
     schema: pa.Schema,
     space: Workspace,
-) -> tuple[Listing, str]:
+) -> tuple[Listing, list[str]]:
     on = options.on or "id"
     found = feed.read_feed(location, on, metadata_of(schema))
     rows = Listing.of([spill_batch(batch, space, feed.KEY) for batch in found])
@@ -76,7 +77,7 @@ def _read_feed(
         [schema.empty_table().select(columns), *(read_piece(space.root, one, columns) for one in sample)]
     )
     keys = (read_piece(space.root, piece, [feed.KEY])[feed.KEY] for piece in rows.pieces)
-    return rows, feed.choose_key(items, keys, on, options.feed_key, last_key, location)
+    return rows, feed.choose_key(items, keys, on, options.feed_key, last_keys, location)
 
 
 def _keyed(span: KeyRange, pieces: list[Piece], key: str, schema: pa.Schema, space: Workspace) -> list[Piece]:

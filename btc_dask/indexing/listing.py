@@ -42,12 +42,14 @@ class Listing:
     damaged: str = ""
     #: Whether a public web host gave the source's table. None if no web host did.
     is_public: bool | None = None
+    #: Whether some columns exist only while a row has them, as JSON's and a sidecar's do.
+    has_optional_fields: bool = False
     #: Whether a path serves as the id of several rows.
     has_shared_photos: bool = False
-    #: The entries that a feed has a row for, the columns that it gave, and the key that it was joined by.
+    #: The entries that a feed has a row for, the columns that it gave, and the keys that fit it.
     fed: int = 0
     feed_columns: Sequence[str] = ()
-    feed_key: str = ""
+    feed_keys: Sequence[str] = ()
 
     @property
     def rows(self) -> int:
@@ -63,6 +65,7 @@ class Listing:
             sum(part.ignored for part in parts),
             max((part.damaged for part in parts), default=""),
             parts[0].is_public if parts else None,
+            any(part.has_optional_fields for part in parts),
         )
 
 
@@ -114,6 +117,7 @@ def spill_batch(batch: Batch, space: Workspace, key: str, within: str | None = N
         evidence,
         damaged=batch.damaged,
         is_public=batch.is_public,
+        has_optional_fields=batch.has_optional_fields,
     )
 
 
@@ -233,5 +237,7 @@ def _list_members(tables: Callable[[], Iterator[pa.Table]], number: int, space: 
             [name for name in metadata_of(table.schema) if table[name].null_count == len(table)]
         )
         stored = write_part(space.root, f"{space.snapshot}/members.parquet", number * 10**6 + place, table)
-        parts.append(replace(spill_batch(Batch(table), space, "id"), members=[stored]))
+        parts.append(
+            replace(spill_batch(Batch(table, has_optional_fields=True), space, "id"), members=[stored])
+        )
     return Listing.of(parts)

@@ -56,7 +56,9 @@ class Previous:
             return cls()
         renewed: tuple[Piece, ...] = ()
         with contextlib.suppress(FileNotFoundError, msgspec.MsgspecError):
-            renewed = msgspec.json.decode((_folder(space) / "pieces.json").read(), type=tuple[Piece, ...])
+            renewed = msgspec.json.decode(
+                (space.root / space.notes / "validators.json").read(), type=tuple[Piece, ...]
+            )
         return cls(numbered(snapshot.items.pieces), snapshot.failures.pieces, renewed)
 
     def within(self, span: KeyRange) -> Self:
@@ -89,17 +91,13 @@ class Previous:
         )
 
 
-def _folder(space: Workspace) -> Location:
-    return space.root / f"{space.staging}/validators"
-
-
 def write_renewed(items: pa.Table, space: Workspace) -> list[Piece]:
-    path = f"{space.staging}/validators/{uuid.uuid4().hex}.parquet"
+    path = f"{space.notes}/{uuid.uuid4().hex}.parquet"
     return write_pieces(space.root, path, filter(len, [items.select(_RENEWED.names)]), "id", durable=False)
 
 
 def keep_renewed(pieces: Sequence[Piece], previous: Previous, space: Workspace) -> None:
     """Put these in the place of the last ones, for the next run from the same version."""
     if pieces or previous.renewed:
-        (_folder(space) / "pieces.json").write(msgspec.json.encode(pieces), durable=False)
-        _folder(space).remove([piece.path.rpartition("/")[2] for piece in previous.renewed])
+        (space.root / space.notes / "validators.json").write(msgspec.json.encode(pieces), durable=False)
+        (space.root / space.notes).remove([piece.path.rpartition("/")[2] for piece in previous.renewed])

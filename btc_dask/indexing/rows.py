@@ -40,7 +40,7 @@ class Rows:
     #: Whether the last version's codebooks and rows still hold.
     reuse: bool
     decoded: int
-    #: The images that the codebooks have been neither trained nor tried on.
+    #: The images that have come or gone since the codebooks were trained, or last tried.
     unseen: int = 0
 
 
@@ -91,7 +91,11 @@ class RowMaker:
         """All rows made anew, if the codebooks are the index's own and fit badly; and the images unseen."""
         assert self.base is not None
         items, stored = self.listing.rows - counts["failed"], self.base.snapshot.codebooks
-        unseen = items if stored.unseen is None else stored.unseen + new
+        # A record that does not say may hide any history. A night with no change can only leave a note.
+        note, unseen = self.space.root / f"{self.space.notes}/codebooks-fit.json", stored.unseen or 0
+        if stored.unseen is None and items >= retraining.FEWEST_UNSEEN and not note.exists():
+            unseen = items
+        unseen += new + max(counts["removed"] - counts["renamed"], 0)
         if self.choice.borrowed or not retraining.is_due(unseen, items):
             return None, unseen
         plan, misfit = self.plan(reuse=False), None
@@ -100,7 +104,8 @@ class RowMaker:
                 sharded = cut_shards(plan, self.choice.recipe, self.space, self.monitor)
                 sample = self._sample(sharded, isolation)
             misfit = sample.misfit(read_codebooks(self.space.root, stored), fresh := sample.codebooks())
-            if not retraining.are_unfit(misfit, self.space.root, self.base):
+            if not retraining.are_unfit(misfit, new, self.space.root, self.base):
+                note.write(b"true", durable=False)
                 return None, 0
             with self._isolated(plan) as isolation:
                 anew = self._extracted(plan, sharded, fresh, False, isolation)

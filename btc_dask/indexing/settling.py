@@ -114,6 +114,7 @@ def _settle_range(
         removed=len(old_items) - count(stays),
         unchanged=unchanged,
         stale=count(stale),
+        unreached=count(pc.and_not(pc.and_(found["_host_down"], was_item), stale)),
         unseen=count(found["_features"].is_valid()),
         failed=len(failures),
         ignored=len(entries) - len(items) - len(failures),

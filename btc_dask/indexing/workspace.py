@@ -54,6 +54,11 @@ class Workspace:
         return f"{self.staging}/shared"
 
     @property
+    def notes(self) -> str:
+        """What nights with nothing to publish have learned, for the next."""
+        return f"{self.staging}/notes"
+
+    @property
     def lease(self) -> Location:
         return self.root / f"{self.scratch}/run{leases.SUFFIX}"
 
@@ -68,7 +73,9 @@ class Workspace:
         return f"{self.scratch}/{uuid.uuid4().hex}.pieces"
 
     def spill(self, table: pa.Table, key: str) -> list[Piece]:
-        load = Load(max(self.chunk_rows // 4, 1), self.chunk_bytes // 16)
+        # A range reads a piece of every batch of shuffled rows. Wide rows make many batches, so small pieces.
+        is_wide = table.nbytes * self.chunk_rows > len(table) * self.chunk_bytes
+        load = Load(max(self.chunk_rows // 4, 1), self.chunk_bytes // (128 if is_wide else 4))
         return write_sorted(self.root, self.scratch_file(), table, key, load)
 
     def spill_by(self, entries: pa.Table, keys: pa.ChunkedArray) -> list[Piece]:

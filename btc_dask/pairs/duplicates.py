@@ -26,7 +26,7 @@ _SCHEMA = pa.schema({"group": pa.int64(), "id": pa.string(), "distance": pa.floa
 def duplicates(scope: Scope, sameness: Sameness, monitor: Monitor) -> pa.Table:
     """`group`, numbered from 1 in the order of its first id; `id`; and `distance` to that first item."""
     terms = sameness.metric.terms()
-    with scratch_for("", None, scope.chunks[0].root) as scratch:
+    with scratch_for("", None, scope.chunks[0].root, scope.chunks[0].version) as scratch:
         found = survey(scope, terms, True, monitor)
         shelves = shelve(scope, found, 1, scratch, monitor)  # Every copy joins the first, and so the others.
         work = shelves.batches(min(max(found.queries // _FEWEST_BATCHES, _SMALLEST_BATCH), _LARGEST_BATCH))

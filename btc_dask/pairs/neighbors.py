@@ -98,7 +98,7 @@ def _computed(
         cell_rows(),
     )
     job = f"{content} {scope.candidates} {scope.queries} {scope.same} {metric} {top} {options.approximate}"
-    with scratch_for(job, out, first.root) as scratch:
+    with scratch_for(job, out, first.root, first.version) as scratch:
         found = survey(scope, metric.terms(), options.approximate, monitor)
         shelves = shelve(scope, found, top + 1, scratch, monitor)  # One may be the query's own.
         effort, recall = (

@@ -44,7 +44,7 @@ def load(file: Location, start: int | None = None, stop: int | None = None) -> p
 
 
 @contextmanager
-def scratch_for(job: str, out: Location | None, index: Location) -> Iterator[Scratch]:
+def scratch_for(job: str, out: Location | None, index: Location, version: int) -> Iterator[Scratch]:
     """Beside `out`, and kept if the job fails; without one, temporary.
 
     Workers on other machines cannot see the caller's disk, and use the index's `staging` instead.
@@ -61,7 +61,7 @@ def scratch_for(job: str, out: Location | None, index: Location) -> Iterator[Scr
         holding, is_leased = ExitStack(), False
         with suppress(StorageError):
             if not index.is_web:
-                holding.enter_context(leases.held(lease, *places, retry=False))
+                holding.enter_context(leases.held(lease, *places, version, retry=False))
                 is_leased = True
         is_kept = bool(out)
         try:

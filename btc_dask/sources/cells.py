@@ -43,6 +43,8 @@ class Batch:
     damaged: str = ""
     #: Whether a public web host gave the file. None if no web host did.
     is_public: bool | None = None
+    #: No header declares the columns.
+    has_optional_fields: bool = False
 
 
 def with_open_end(

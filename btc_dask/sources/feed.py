@@ -1,6 +1,6 @@
 """A product feed, joined to the entries of any source."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -63,12 +63,13 @@ def choose_key(
     feed_keys: Iterable[pa.ChunkedArray],
     on: str,
     named: str | None,
-    last: str,
+    last: Sequence[str],
     origin: Location,
-) -> str:
-    """Which of the items' names the feed uses, judged by a sample of the items.
+) -> list[str]:
+    """Which of the items' names the feed may use, best first. They join a sample of the items alike.
 
-    That is the one `named`, if any. Of several that fit, it is that of `on`'s own name, or the `last` run's.
+    That is the one `named`, if any. Of several that fit, it is that of `on`'s own name, or else those that
+    fitted on the `last` run.
     """
     own = keys_for(on, items.column_names)[0]
     keys = {name: item_keys(items, name) for name in ([named] if named else filter(None, [own, *FEED_KEYS]))}
@@ -94,9 +95,9 @@ def choose_key(
         for name in found
         if any(2 * ours >= most for ours, most in zip(reach[name], reach[best], strict=True))
     ]
-    if settled := [name for name in (own, last) if name in fitting]:
-        return settled[0]
-    for rival in fitting:
+    fitting = [own] if own and own in fitting else [name for name in fitting if name in last] or fitting
+    best, *rivals = sorted(fitting, key=lambda name: -reach[name][0])
+    for rival in rivals:
         if not found[rival].equals(found[best]):
             at = pc.index(pc.not_equal(found[best].fill_null(""), found[rival].fill_null("")), True).as_py()
             raise SourceError(
@@ -104,7 +105,7 @@ def choose_key(
                 f'"{keys[best][at]}" by its {best}, and "{keys[rival][at]}" by its {rival}; '
                 f"choose with --feed-key {best} or --feed-key {rival}"
             )
-    return best
+    return [best, *rivals]
 
 
 def join(items: pa.Table, feed: pa.Table, origin: Location) -> Iterator[pa.Table]:

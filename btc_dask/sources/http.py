@@ -38,7 +38,11 @@ _NAMES_KEPT = 60  # Seconds.
 
 
 class RefusedError(Exception):
-    """The request was not made, or not followed."""
+    """A redirect was not followed."""
+
+
+class PrivateAddressError(RefusedError):
+    """Something public leads there."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,7 @@ class Agent:
             target = _verbatim(url)
             public, proxy = await self._route(target)
             if is_public and not public:
-                raise RefusedError(f"a public host leads to {target.host}, which is a private address")
+                raise PrivateAddressError(f"a public host leads to {target.host}, which is a private address")
             is_public, place = public, hashlib.sha256(redact_image_url(url).encode()).hexdigest()[:8]
             known = request.known if request.known.place == place else Validators()
             async with self._turns[target.host or ""]:
@@ -92,9 +96,10 @@ class Agent:
                 reply = await _retried(partial(session.get, target, proxy=proxy), request, known)
             headers = {**reply.headers, "Cache-Control": ",".join(reply.headers.getall("Cache-Control", []))}
             fresh_for = lifetime({name.title(): value for name, value in headers.items()})
-            if fresh_for is not None or reply.status not in _PERMANENT_REDIRECTS:
+            is_final = reply.status not in _REDIRECTS or "Location" not in reply.headers
+            if is_final or fresh_for is not None or reply.status not in _PERMANENT_REDIRECTS:
                 seconds = min(seconds, fresh_for or 0)
-            if reply.status not in _REDIRECTS or "Location" not in reply.headers:
+            if is_final:
                 kept = known if reply.status == 304 else Validators(0, place, *_validators_of(reply))
                 return Reply(
                     reply.status, kept._replace(fresh_until=int(seconds and time.time() + seconds)), public

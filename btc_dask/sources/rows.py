@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from btc_dask.errors import OptionError, SourceError
-from btc_dask.redaction import redact, redact_image_url
+from btc_dask.redaction import redact, redact_image_url, unsigned
 from btc_dask.sources.cells import OPEN_IN_TABLE, Batch, Required, as_text, with_open_end
 from btc_dask.sources.entries import File, Kind, column_name, entries, metadata_name, with_column
 from btc_dask.sources.files import describe_all, may_exist
@@ -29,8 +29,11 @@ def list_rows(source: Source, file: File) -> Iterator[Batch]:
     )
     required = Required(column_name(options.path_column or "path"), "--path-column")
     folder, start = "" if options.image_root else posixpath.dirname(file.path), 0
+    on_web = source.root.is_web
     for batch in read_table(location, file, required):
-        paths = [_tidy(path, folder) if path else "" for path in _text(batch.table, required, location)]
+        paths = [
+            _tidy(path, folder, on_web) if path else "" for path in _text(batch.table, required, location)
+        ]
         if start == 0:
             _check_paths(location, source, paths)
         table = _entries(batch.table, paths, f"{file.path}/", start, location, source)
@@ -49,12 +52,14 @@ def _entries(
     table: pa.Table, paths: list[str], prefix: str, start: int, origin: Location, source: Source
 ) -> pa.Table:
     """A row with no id is named by `prefix` and its number, which counts from `start`."""
-    options, shown = source.options, [redact_image_url(path) if "://" in path else path for path in paths]
+    options, on_web = source.options, source.root.is_web
+    shown = [redact_image_url(path) if on_web or "://" in path else path for path in paths]
     id_column = column_name(options.id_column or "id")
     ids: Sequence[str | None] = shown
     used = {column_name(options.path_column or "path")}
     if not options.ids_are_products and (options.id_column or id_column in table.column_names):
         ids = _text(table, Required(id_column, "--id-column"), origin)
+        ids = [one and redact_image_url(one) for one in ids] if on_web else ids
         used.add(id_column)
     stamps: Sequence[str | None] = [None] * len(paths)
     if options.fingerprint_column:
@@ -62,7 +67,8 @@ def _entries(
             table, Required(column_name(options.fingerprint_column), "--fingerprint-column"), origin
         )
         stamps = [
-            _digest(cell) if cell and "://" in cell and redact(cell) != cell else cell for cell in cells
+            _digest(cell) if cell and ("@" in cell or "=" in cell) and redact(cell) != cell else cell
+            for cell in cells
         ]
     # Only its server can say whether the image behind such a URL has changed.
     unstamped = [not stamp and is_web_url(path) for stamp, path in zip(stamps, paths, strict=True)]
@@ -75,7 +81,7 @@ def _entries(
             for path, public in zip(paths, shown, strict=True)
         ],
         "_fingerprint": [
-            _digest(path) if is_web else stamp
+            _digest(unsigned(path)) if is_web else stamp
             for stamp, path, is_web in zip(stamps, paths, unstamped, strict=True)
         ],
         "_validators": ["" if is_web else None for is_web in unstamped],
@@ -92,10 +98,11 @@ def _problem(path: str, item: str | None, source: Source) -> str | None:
     return None if source.may_name(path) else FORBIDDEN
 
 
-def _tidy(path: str, folder: str) -> str:
+def _tidy(path: str, folder: str, on_web: bool) -> str:
     if "://" in path:
         return path
-    return posixpath.normpath(posixpath.join(folder, path.replace("\\", "/")))
+    path, mark, query = path.partition("?") if on_web else (path, "", "")
+    return posixpath.normpath(posixpath.join(folder, path.replace("\\", "/"))) + mark + query
 
 
 def _digest(text: str) -> str:
@@ -138,7 +145,10 @@ def locate(table: pa.Table, source: Source) -> pa.Table:
     places = [_resolved(root, path) for path in paths]
     stored = [one for one in places if one and not one.is_web]
     files = dict(zip(stored, describe_all(stored), strict=True))
-    found = [one and (File(one.path, 0, _digest(one.path)) if one.is_web else files[one]) for one in places]
+    found = [
+        one and (File(one.path, 0, _digest(unsigned(one.path))) if one.is_web else files[one])
+        for one in places
+    ]
     learned = {
         "_size": [file and (file.size or None) for file in found],
         "_fingerprint": [file and file.fingerprint for file in found],

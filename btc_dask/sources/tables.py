@@ -128,7 +128,10 @@ def _json_batches(text: Iterator[str], origin: Location, required: Required) -> 
         if number == 0 and required.column not in columns:
             raise required.missing(origin, columns)
         yield Batch(
-            pa.table({**columns, required.column: columns.get(required.column, cleaned([None] * len(batch)))})
+            pa.table(
+                {**columns, required.column: columns.get(required.column, cleaned([None] * len(batch)))}
+            ),
+            has_optional_fields=True,
         )
 
 

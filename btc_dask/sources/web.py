@@ -13,7 +13,7 @@ import aiohttp
 from btc_dask.errors import HostDownError, ImageError, SourceError, StorageError, UnavailableImageError
 from btc_dask.limits import check_file_size
 from btc_dask.redaction import redact
-from btc_dask.sources.http import BUSY, Agent, RefusedError, Request, is_unreachable
+from btc_dask.sources.http import BUSY, Agent, PrivateAddressError, RefusedError, Request, is_unreachable
 from btc_dask.sources.spool import Spool
 from btc_dask.sources.validators import Validators
 from btc_dask.stalls import stall_seconds
@@ -56,7 +56,8 @@ class Downloader:
         except ImageError:
             raise
         except RefusedError as error:
-            raise UnavailableImageError(str(error)) from None
+            is_barred = isinstance(error, PrivateAddressError)
+            raise (UnavailableImageError if is_barred else HostDownError)(str(error)) from None
         except _FAILURES as error:
             if isinstance(error, aiohttp.InvalidURL):
                 raise UnavailableImageError("the URL is malformed") from None

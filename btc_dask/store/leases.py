@@ -30,6 +30,8 @@ class Lease:
     #: A folder of working files outside the index, and the file that the job is to write.
     scratch: str = ""
     out: str = ""
+    #: The version that the job reads, unless it is one that follows the current.
+    version: int = 0
 
     @property
     def is_held(self) -> bool:
@@ -69,9 +71,11 @@ def write(location: Location, lease: Lease, *, retry: bool = True) -> None:
 
 
 @contextlib.contextmanager
-def held(location: Location, scratch: str = "", out: str = "", *, retry: bool = True) -> Iterator[None]:
+def held(
+    location: Location, scratch: str = "", out: str = "", version: int = 0, *, retry: bool = True
+) -> Iterator[None]:
     """Take it before the job's first file. The job deletes it with its last."""
-    lease = Lease(_machine(), os.getpid(), psutil.Process().create_time(), time.time(), scratch, out)
+    lease = Lease(_machine(), os.getpid(), psutil.Process().create_time(), time.time(), scratch, out, version)
     write(location, lease, retry=retry)
     is_over = threading.Event()
 

@@ -1,5 +1,7 @@
 """Freeing storage without publishing rows: versions past their time, and what dead jobs left."""
 
+import errno
+import os
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -69,13 +71,16 @@ def prune(root: Location, named: Mapping[str, Any], dry_run: bool) -> PruneRepor
         return PruneReport(0, 0, freed["files"], freed["bytes"], len(running), dry_run)
     rules = replace(retention.stored(live), **named)
     oldest = retention.oldest_to_keep([*live, replace(current, created=now())], rules)
+    oldest = max(
+        min([oldest, *(lease.version for lease in running.values() if lease.version)]), current.oldest
+    )
     kept, record = [one for one in live if one.version >= oldest], current
     if oldest > current.oldest:
         if not dry_run:
             try:
                 record = versions.publish_after(root, current, "prune", oldest=oldest)
-            except StorageError:
-                if not root.is_local:
+            except StorageError as error:
+                if not any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
                     raise
                 sweep(kept)  # A full disk has no room even for the record, nor for a rollback's.
                 record = versions.publish_after(root, current, "prune", oldest=oldest)
@@ -95,7 +100,7 @@ def _job_of(path: str) -> str:
 
 
 def _is_cache(path: str, current: Record | None) -> bool:
-    return current is not None and path.startswith(f"staging/{current.basis}/validators/")
+    return current is not None and path.startswith(f"staging/{current.basis}/notes/")
 
 
 def _remove(root: Location, paths: Sequence[str]) -> None:

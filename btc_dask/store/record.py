@@ -39,7 +39,7 @@ class StoredCodebooks:
     trained_on: int
     #: Whether `--codebooks` took them from another index. None in a record that does not say.
     borrowed: bool | None = None
-    #: The images decoded since they were trained, or last found to fit. None likewise.
+    #: The images that have come or gone since they were trained, or last found to fit. None likewise.
     unseen: int | None = None
 
     @property
@@ -74,8 +74,8 @@ class Snapshot:
     public_table: bool | None = None
     #: Which of the table and the feed had no line end after their last row.
     open_ends: list[str] | None = None
-    #: What of an item the feed's key was found to be.
-    feed_key: str = ""
+    #: What of an item the feed's key was found to fit.
+    feed_keys: tuple[str, ...] = ()
 
     @property
     def product_column(self) -> str | None:

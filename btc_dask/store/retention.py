@@ -22,8 +22,8 @@ _OURS = re.compile(
       ( (items|failures|members)\.parquet/(part-\d+\.parquet|{_TEMPORARY})
       | (features|codebooks)\.zarr/(\w+/)?(zarr\.json|c/\d+/0|(c/\d+/)?{_TEMPORARY})
       | [\w-]+\.(pieces|lease) | {_TEMPORARY} )
-    | staging/(first|{RUN_PATTERN})/(shared|validators)/
-      ([0-9a-f]{{32}}\.(parquet|npz)|pieces\.json|{_TEMPORARY})
+    | staging/(first|{RUN_PATTERN})/(shared|notes)/
+      ([0-9a-f]{{32}}\.(parquet|npz)|(validators|codebooks-fit)\.json|{_TEMPORARY})
     """,
     re.VERBOSE,
 )

@@ -71,10 +71,19 @@ def test_a_broken_export_is_refused_until_it_is_accepted(disk, night, before, br
         (UNENDED, export(lambda at: "1299" if at == 11 else "5", end="").replace("1299", "1298")),
         (UNENDED, export(rows=11, end="")),
         (WHOLE, export(rows=11, end="")),
+        (UNENDED, UNENDED[:-7]),
         (WHOLE, WHOLE.replace(",9,", ",,")),
         (WHOLE, export(lambda at: "12" * (at > 1))),
     ],
-    ids=["no line end", "never one", "a row less", "both", "the sale ends", "two prices go"],
+    ids=[
+        "no line end",
+        "never one",
+        "a row less",
+        "both",
+        "the last cell goes",
+        "the sale ends",
+        "two prices go",
+    ],
 )
 def test_an_ordinary_change_is_published(night, before, after):
     night(before)
@@ -100,3 +109,9 @@ def test_a_night_of_placeholders_is_refused(disk, small_chunks, padding):
     disk.put(dict.fromkeys(NAMES, photo(98)))  # They were one picture already.
     assert padding or disk.build().changed == 12
     assert disk.put({name: saved(picture(at)) for at, name in enumerate(NAMES)}).build().changed == 12
+
+
+def test_naming_one_columns_type_excuses_no_other(night):
+    night(WHOLE)
+    with pytest.raises(NotPublishedError, match='"price" has 0 filled cells'):
+        night(export(lambda at: ""), column_types="title=text")

@@ -108,3 +108,19 @@ def test_precision_after_a_start_with_three_photos_is_that_of_a_fresh_build(data
         btc_dask.open_index(tmp_path / name).evaluate("look", 10).precision for name in ("grown", "fresh")
     )
     assert grown > fresh - 0.01
+
+
+def test_an_index_of_the_first_release_that_fits_is_looked_at_once(disk):
+    disk.put(shop(20)).build()
+    forget_their_origin(disk)
+    looks = []
+    for _ in range(2):
+        assert not disk.build(monitor=At("Sampling", lambda: looks.append(1))).published
+    assert looks == [1]
+
+
+def test_placeholders_that_are_removed_count_too(disk):
+    extra = {f"soon/{number}.jpg": PLACEHOLDER for number in range(1500)}
+    disk.put(shop(12) | extra).build(colors=128)
+    disk.delete(extra)
+    assert (disk.build(accept_losses=True, colors=128).retrained, disk.rows()) == (True, fresh_rows(disk))

@@ -106,3 +106,19 @@ def test_a_chance_match_of_another_key_is_no_rival(disk):
     disk.put({f"{'sale' if sku else '7'}/{sku}.jpg": photo(sku) for sku in range(9)})
     disk.put(prices(range(9)), "feeds").build(metadata=f"{disk.url}/feeds/feed.csv", on="sku")
     assert items(disk)["price"] == list(range(0, 90, 10))
+
+
+def test_two_keys_that_agreed_at_first_are_refused_once_they_differ(disk):
+    disk.put({f"{sku}/{sku}.jpg": photo(sku) for sku in range(1, 6)}).put(prices(range(1, 6)), "feeds")
+    disk.build(metadata=f"{disk.url}/feeds/feed.csv", on="sku")
+    with pytest.raises(SourceError, match="fits the items in two ways"):
+        disk.put(SKUS).build()
+
+
+def test_a_json_field_that_few_rows_had_may_go(disk):
+    def feed(on_sale):
+        rows = ({"id": f"{at:03d}", "price": 5} | ({"sale": 4} if at < on_sale else {}) for at in range(12))
+        return {"feed.jsonl": "\n".join(map(json.dumps, rows))}
+
+    disk.put(shop(12)).put(feed(4), "feeds").build(metadata=f"{disk.url}/feeds/feed.jsonl")
+    assert disk.put(feed(0), "feeds").build().published

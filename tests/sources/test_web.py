@@ -183,9 +183,11 @@ def test_a_redirect_that_moves_to_an_older_file_is_followed_anew(disk, site):
         answer(200, b"<html>Back soon</html>"),
         answer(200),
         answer(401),
+        answer(301),
+        answer(302, Location="/challenge"),
         lambda handler: None,
     ],
-    ids=["throttled", "challenge", "maintenance", "empty", "login", "hung up"],
+    ids=["throttled", "challenge", "maintenance", "empty", "login", "nowhere", "loop", "hung up"],
 )
 @pytest.mark.parametrize("stamped", [False, True])
 def test_only_the_word_that_a_photo_is_gone_removes_its_item(disk, site, fault, stamped):
@@ -265,3 +267,21 @@ def test_large_photos_are_not_all_held_at_once(disk, site):
             assert (night(disk, site).items, tracemalloc.get_traced_memory()[1] < 2**26) == (52, True)
     finally:
         tracemalloc.stop()
+
+
+def test_retraining_does_not_drop_the_items_of_a_host_that_refuses(disk, site):
+    night(disk, site)
+    site.fault = lambda path: 403 if "001" in path else None
+    with pytest.raises(NotPublishedError, match="the host of 1 indexed image"):
+        night(disk, site, retrain=True)
+
+
+@pytest.mark.parametrize("start", ["{url}/", "", "//me:hunter2@{host}/"])
+def test_a_url_that_is_signed_anew_each_night_is_the_same_and_is_stored_unsigned(disk, site, start):
+    start = start.format(url=site.url, host=site.url.removeprefix("http://"))
+    for day in (1, 2):
+        urls = (f"{start}{name}?Expires={day}&Signature=hunter2//{day}" for name in shop(3))
+        report = night(disk.put({"items.csv": "\n".join(["path", *urls])}), site, image_root=site.url)
+    assert (report.published, site.statuses) == (False, [304] * 3)
+    assert all(path.endswith("hunter2//2") for path in site.requests[-3:])
+    assert "hunter2" not in pd.read_parquet(disk.open().info().table).to_csv()

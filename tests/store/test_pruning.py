@@ -160,3 +160,10 @@ def test_prune_refuses_what_is_no_index(disk):
     for place in (disk.index, disk.source):
         finished = cli("prune", place)
         assert (finished.returncode, "is not an index" in finished.stderr) == (1, True)
+
+
+def test_prune_spares_the_version_that_a_running_job_reads(disk, monkeypatch):
+    nights(disk, range(-4, 0), monkeypatch)
+    pruning = At("Surveying", lambda: btc_dask.prune(disk.index, keep_days=0, keep_snapshots=1))
+    assert btc_dask.open_index(disk.index, 2, monitor=pruning).neighbors(1)["id"].size == 2
+    assert live(disk) == [2, 3, 4, 5]
