@@ -9,12 +9,14 @@ import time
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import psutil
 from PIL import Image
 
 import btc_dask
 from benchmarks.harness import fresh, parser, report, timed
 from btc_dask.limits import MAX_FILE_BYTES
+from tests.servers import answer, web_server
 
 
 def main() -> None:
@@ -46,6 +48,7 @@ def main() -> None:
         (source / path.name).unlink()
     report("A whole update that adds one file", rows)
     report("Ten 100-megapixel RGBA PNGs and 30 photos, with --memory 1GB", _under_a_limit(work, photo))
+    report("Long cells and large downloads, with --memory 1GB", _bulky(work, options.data))
 
 
 def _under_a_limit(work: Path, photo: Path) -> list[dict]:
@@ -64,6 +67,27 @@ def _under_a_limit(work: Path, photo: Path) -> list[dict]:
             peak = _peak_memory(["index", source, fresh(index), "--memory", "1GB", *flags], environment)
             failed = len(btc_dask.open_index(index).failures)
             rows.append({"on": place, "kernels": kernels, "peak MB": peak // 10**6, "failed": failed})
+    return rows
+
+
+def _bulky(work: Path, data: Path) -> list[dict]:
+    photos, random, rows = sorted((data / "apparel/images").resolve().iterdir()), np.random.default_rng(0), []
+    for count in (3000, 22_000):
+        with (work / f"{count}-descriptions.csv").open("w") as file:
+            file.write("id,path,description\n")
+            for number in random.permutation(count):
+                file.write(f"n{number},{photos[number % len(photos)]},{random.bytes(50_000).hex()}\n")
+    with web_server(work) as server:
+        large = answer(200, photos[0].read_bytes().ljust(12 * 2**20))
+        server.fault = lambda path: large
+        (work / "200-urls.csv").write_text(
+            "path\n" + "".join(f"{server.url}/{at}.jpg\n" for at in range(200))
+        )
+        for table in sorted(work.glob("*.csv")):
+            for workers in ("0", "1"):
+                call = ["index", table, fresh(work / "bulky"), "--memory", "1GB", "--workers", workers]
+                peak = _peak_memory(call, dict(os.environ))
+                rows.append({"table": table.name, "workers": workers, "peak MB": peak // 10**6})
     return rows
 
 
