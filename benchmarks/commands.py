@@ -17,7 +17,7 @@ from benchmarks import interfaces, unseen
 from benchmarks.harness import CORES, fresh, parser, timed
 from benchmarks.interfaces import Case
 from benchmarks.peers import decoding_seconds
-from btc_dask.features.recipe import RECIPE_OPTIONS, Recipe
+from btc_dask.recipes.registry import newest, recipe_options
 
 _TOP, _QUERIES = 20, 2000  # The commands' defaults.
 
@@ -33,7 +33,7 @@ def writing_cases(photos: Path, path: Path, recipe: str) -> Iterator[Case]:
     def build() -> None:
         btc_dask.build_index(photos, path, recipe=recipe)
 
-    call, side = ["index", photos, path, "--recipe", recipe], Recipe().changed({"recipe": recipe}).max_side
+    call, side = ["index", photos, path, "--recipe", recipe], newest(recipe).max_side
     decoding = "Pillow's decode", lambda: decoding_seconds(files, side)
     yield Case("index", call, build, *decoding, lambda: fresh(path))
     yield Case("index, no change", call, build, "listing the files", lambda: timed(list_files))
@@ -131,7 +131,7 @@ def every_case(data: Path, work: Path, recipe: str, images: int) -> Iterator[Cas
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--sizes", type=int, nargs="+", default=[500, 10_000])
-    arguments.add_argument("--recipes", nargs="+", default=RECIPE_OPTIONS["recipe"].choices)
+    arguments.add_argument("--recipes", nargs="+", default=recipe_options()["recipe"].choices)
     options, results = arguments.parse_args(), []
     with interfaces.cluster() as client:
         for recipe in options.recipes:

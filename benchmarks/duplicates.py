@@ -9,9 +9,9 @@ from scipy.spatial.distance import cdist
 
 import btc_dask
 from benchmarks import peers
-from benchmarks.edits import EDITS, plant, score
 from benchmarks.harness import fresh, parser, report
-from btc_dask.features.sameness import THRESHOLDS
+from btc_dask.recipes.registry import newest, recipe_options
+from tests.edits import EDITS, plant, score
 
 
 def row(method: str, threshold: float, planted: pd.DataFrame, groups: pd.Series) -> dict:
@@ -45,7 +45,8 @@ def main() -> None:
     for name in ("catalog", "grocery"):
         folder = fresh(options.work / "planted")
         planted = plant(sorted((options.data / name).glob("*/*.jpg")), folder, copies=800)
-        for recipe, threshold in THRESHOLDS.items():
+        for recipe in recipe_options()["recipe"].choices:
+            threshold = newest(recipe).duplicate_threshold
             btc_dask.build_index(folder, fresh(options.work / "index"), recipe=recipe)
             for times in options.times:
                 found = btc_dask.open_index(options.work / "index").duplicates(threshold=threshold * times)

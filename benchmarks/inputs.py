@@ -12,8 +12,8 @@ from PIL import Image, ImageChops, JpegImagePlugin
 
 import btc_dask
 from benchmarks.harness import CORES, fresh
-from benchmarks.synthetic import publish_rows
-from btc_dask.features.companding import compand
+from btc_dask.kernels.companding import compand
+from tests.synthetic import publish_rows
 
 
 def photos(data: Path, work: Path, count: int) -> Path:

@@ -23,8 +23,8 @@ from benchmarks import shop
 from benchmarks.bucket import bucket, upload
 from benchmarks.harness import CORES, fresh, parser, report
 from benchmarks.interfaces import cluster
-from benchmarks.synthetic import publish_rows
 from tests.samples import tar_of
+from tests.synthetic import publish_rows
 
 _QUERY = "catalog/images/1636.jpg"
 

@@ -1,7 +1,6 @@
 """The three papers' experiments, each figure beside the published one."""
 
 import itertools
-import statistics
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +9,10 @@ from PIL import Image
 import btc_dask
 from benchmarks.harness import fresh, parser, report
 from btc_dask.codec.settings import BLOCK_SIZES, ENCODERS
-from btc_dask.codec.stream import decode, encode, psnr
-from btc_dask.features.distances import EPSILON
-from btc_dask.features.recipe import DISTANCES, Recipe
-from btc_dask.images.prepare import prepare
-from btc_dask.retrieval import tuning
-from btc_dask.retrieval.settings import TuneOptions
+from btc_dask.kernels.distances import EPSILON
+from btc_dask.kernels.parts import DISTANCES
+from btc_dask.recipes.registry import newest
+from tests.figures import grid_and_swarm, mean_psnr
 
 #: Table I of the EDBTC paper: precision at 20 on Corel-1000, for blocks of 4, 8, 16 and 32.
 PUBLISHED_KERNELS = {
@@ -46,24 +43,6 @@ class Lab:
     def precision(self, name: str, ranking: dict | None = None, **options: object) -> str:
         index = btc_dask.open_index(self.path(name, **options))
         return f"{index.evaluate('folder', TOP[name], include_query=True, **ranking or {}).precision:.3f}"
-
-
-def mean_psnr(photos: list[Path], **options: object) -> float:
-    encoding, pictures = (
-        Recipe().changed({"recipe": "edbtc", **options}).encoding,
-        (prepare(path.read_bytes(), 0).pixels for path in photos),
-    )
-    return statistics.mean(psnr(pixels, decode(encode(pixels, encoding))) for pixels in pictures)
-
-
-def grid_and_swarm(
-    index: btc_dask.Index, label: str, top: int, **options: object
-) -> tuple[float, tuning.Tuning]:
-    """The best of all 5,151 weightings in steps of 1%, on the swarm's own training queries."""
-    training, _ = tuning.split(index._trial(label, None, TuneOptions(**options)))
-    fitness = tuning.Fitness(training, index._record.metric, list(index.parts), top)
-    grid = np.array([(a, b, 100 - a - b) for a in range(101) for b in range(101 - a)]) / 100
-    return fitness(grid).max(), index.tune(label, top, **options)
 
 
 def lbp_precision(folder: Path, top: int) -> str:
@@ -104,7 +83,7 @@ def encoders(lab: Lab) -> None:
 
 
 def rankings(lab: Lab) -> None:
-    parts = list(Recipe("edbtc").parts)
+    parts = [part.name for part in newest("edbtc").parts]
     subsets = [subset for size in (1, 2, 3) for subset in itertools.combinations(parts, size)]
     cases = {
         " + ".join(subset): {"weights": {part: int(part in subset) for part in parts}} for subset in subsets

@@ -10,9 +10,9 @@ from scipy.spatial.distance import cdist
 
 import btc_dask
 from benchmarks import peers
-from benchmarks.edits import EDITS, same_photos
 from benchmarks.harness import fresh, parser, report
 from btc_dask.codec.settings import ENCODERS
+from tests.edits import EDITS, same_photos
 
 #: A photo set, a label and L.
 TRIALS = [

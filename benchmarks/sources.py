@@ -17,7 +17,7 @@ from benchmarks.bucket import bucket, upload
 from benchmarks.harness import fresh, parser, timed
 from benchmarks.interfaces import Case
 from benchmarks.peers import decoding_seconds
-from btc_dask.features.recipe import Recipe
+from btc_dask.recipes.registry import newest
 from tests.servers import web_server
 
 #: How many files, and their least and greatest sides.
@@ -53,7 +53,7 @@ def served(folder: Path) -> Iterator[str]:
 def source_cases(data: Path, work: Path, images: int) -> Iterator[Case]:
     folder = unseen.photos(data, work, images)
     files, sources, items = sorted(folder.rglob("*.jpg")), unseen.as_sources(folder), unseen.items_of(folder)
-    decoding = work, "Pillow's decode", partial(decoding_seconds, files, Recipe().max_side)
+    decoding = work, "Pillow's decode", partial(decoding_seconds, files, newest().max_side)
     for name, source in sources.items():
         yield indexing(name, source, *decoding)
     items.drop(columns="path").to_csv(work / "feed.csv", index=False)
@@ -70,7 +70,7 @@ def source_cases(data: Path, work: Path, images: int) -> Iterator[Case]:
 
 
 def format_cases(data: Path, work: Path, recipe: str, count: int, sides: tuple[int, int]) -> Iterator[Case]:
-    side = Recipe().changed({"recipe": recipe}).max_side
+    side = newest(recipe).max_side
     for name in unseen.FORMATS:
         folder = unseen.in_format(data, work, name, count, sides)
         seconds = partial(decoding_seconds, sorted(folder.iterdir()), side)

@@ -13,11 +13,11 @@ import pyarrow as pa
 from benchmarks import inputs
 from benchmarks.bucket import bucket, upload
 from benchmarks.harness import CORES, command, fresh, parser, report
+from btc_dask.sources.discovery import Discovery
 from btc_dask.sources.reading import Reader
 from btc_dask.sources.settings import SourceOptions
 from btc_dask.sources.source import Source
-from btc_dask.sources.survey import Survey
-from btc_dask.storage import Location
+from btc_dask.storage.location import Location
 from tests.servers import Proxy
 
 
@@ -65,10 +65,10 @@ def main() -> None:
         )
 
         source = Source.at(Location.parse("s3://shop/loose/0000"), SourceOptions())
-        entries = pa.concat_tables(batch.table for batch in Survey(source).batches())
+        entries = pa.concat_tables(batch.table for batch in Discovery(source).batches())
         keys = fs.ls("shop/loose/0000")
         costs = {
-            "btc-dask": cpu_microseconds(lambda: list(Reader(source).read(entries)), len(keys)),
+            "btc-dask": cpu_microseconds(lambda: list(Reader(source).fetch(entries)), len(keys)),
             "s3fs `cat_file` loop": cpu_microseconds(lambda: list(map(fs.cat_file, keys)), len(keys)),
         }
         with Proxy(os.environ["AWS_ENDPOINT_URL"], delay=0.030) as proxy:

@@ -1,5 +1,9 @@
-from .compression import compress as compress
-from .compression import decompress as decompress
+from .api.compression import compress as compress
+from .api.compression import decompress as decompress
+from .api.operations import build_index as build_index
+from .api.operations import open_index as open_index
+from .api.operations import prune as prune
+from .api.operations import rollback as rollback
 from .errors import BadIndexError as BadIndexError
 from .errors import BtcDaskError as BtcDaskError
 from .errors import ImageError as ImageError
@@ -8,9 +12,5 @@ from .errors import OptionError as OptionError
 from .errors import SourceError as SourceError
 from .errors import StorageError as StorageError
 from .index import Index as Index
-from .monitor import Monitor as Monitor
-from .operations import build_index as build_index
-from .operations import open_index as open_index
-from .operations import prune as prune
-from .operations import rollback as rollback
 from .report.gallery import Gallery as Gallery
+from .runtime.monitor import Monitor as Monitor

@@ -24,6 +24,10 @@ class HostDownError(UnavailableImageError):
     """A web host's answer says nothing about the image, so one that is indexed keeps its row."""
 
 
+class NoImageError(ImageError):
+    """A file whose name does not tell is no image, which is no failure."""
+
+
 class SourceError(BtcDaskError):
     """The source as a whole is missing, empty or malformed."""
 

@@ -1,39 +1,37 @@
 """What users hold and call: a thin front for the packages below it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import replace
+from functools import cached_property, wraps
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import pandas as pd
 import pyarrow as pa
 
-from btc_dask.features.codebooks import Codebooks
-from btc_dask.features.distances import Metric
-from btc_dask.features.extract import Extractor, extractor_for
-from btc_dask.features.recipe import Recipe
-from btc_dask.features.sameness import Sameness
-from btc_dask.monitor import Monitor
+from btc_dask.kernels.distances import Metric
+from btc_dask.kernels.parts import columns_of
+from btc_dask.learning import evaluation, labels, tuning
+from btc_dask.learning.label_tables import LabelTable, find_labels
 from btc_dask.options import parse
+from btc_dask.recipes.codebooks import Codebooks
+from btc_dask.recipes.extract import Extractor, extractor_for
+from btc_dask.recipes.recipe import Recipe
 from btc_dask.report import gallery, plots
 from btc_dask.report.destinations import Destinations
 from btc_dask.report.gallery import Gallery
-from btc_dask.report.portraits import Portrait, portraits
-from btc_dask.retrieval import blocks, evaluation, labels, queries, search, tuning
-from btc_dask.retrieval.filters import Where, parse_filter
-from btc_dask.retrieval.label_tables import LabelTable, find_labels
-from btc_dask.retrieval.query_images import Query
-from btc_dask.retrieval.settings import (
-    DuplicateOptions,
-    LabelOptions,
-    NeighborOptions,
-    RankOptions,
-    TuneOptions,
-)
-from btc_dask.sources.entries import find_column
-from btc_dask.storage import Location, StrPath
-from btc_dask.store import collections, export, maintenance
-from btc_dask.store.record import Record
-from btc_dask.store.snapshot import chunks_of, expiry_explained, read_codebooks
+from btc_dask.report.thumbnails import Thumbnail, thumbnails
+from btc_dask.runtime.monitor import Monitor, reporting_to
+from btc_dask.search import blocks, queries
+from btc_dask.search.filters import Where, parse_filter
+from btc_dask.search.hits import search
+from btc_dask.search.query_images import Query
+from btc_dask.search.settings import DuplicateOptions, LabelOptions, NeighborOptions, RankOptions, TuneOptions
+from btc_dask.storage import export
+from btc_dask.storage.columns import find_column
+from btc_dask.storage.location import Location, StrPath
+from btc_dask.store import collections, maintenance, versions
+from btc_dask.store.manifest import Record
+from btc_dask.store.snapshot import chunks_of, expiry_explained
 
 if TYPE_CHECKING:
     import dask.array
@@ -41,6 +39,18 @@ if TYPE_CHECKING:
 
     from btc_dask.pairs.neighbors import NeighborsReport
     from btc_dask.pairs.survey import Scope
+
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _monitored(method: F) -> F:
+    @wraps(method)
+    def reporting(self: "Index", *arguments: Any, **options: Any) -> Any:
+        with reporting_to(self._monitor):
+            return method(self, *arguments, **options)
+
+    return cast(F, reporting)
 
 
 class Index:
@@ -78,7 +88,7 @@ class Index:
     @property
     def parts(self) -> dict[str, slice]:
         """Each part's columns in `features`."""
-        return self.recipe.parts
+        return columns_of(self.recipe.parts)
 
     @property
     def weights(self) -> dict[str, float]:
@@ -88,7 +98,7 @@ class Index:
     @property
     def features(self) -> "dask.array.Array":
         """`(items, bins)` float32, from 0 to 1: what the distances are taken between."""
-        return collections.feature_array(self._chunks, self.recipe.companded)
+        return collections.feature_array(self._chunks, self.recipe.parts)
 
     @property
     def items(self) -> "dask.dataframe.DataFrame":
@@ -99,23 +109,25 @@ class Index:
     def failures(self) -> pd.DataFrame:
         """The `id` and `reason` of each image that could not be indexed."""
         with expiry_explained(self._root, self.version):
-            return collections.whole_frame(self._root, self._snapshot.failures, ["id", "reason"])
+            return collections.to_frame(self._snapshot.failures.read(self._root, ["id", "reason"]))
 
     def info(self, failures: bool = False) -> maintenance.Summary:
         """What this version holds and where, the index's history, and its first failures or all."""
         return maintenance.summarise(self._root, self._record, failures)
 
+    @_monitored
     def verify(self) -> maintenance.Verification:
         """Read every stored object of this version against its checksum."""
-        return maintenance.verify(self._root, self._record, self._monitor)
+        return maintenance.verify(self._root, self._record)
 
     def persist(self) -> Self:
         """The same index, held in the cluster's memory (or this process's) for repeated searches."""
         index = type(self)(self._root, self._record, self._monitor)
         index._codebooks = self._codebooks  # Read now: the version may expire before the first image comes.
-        index._held = blocks.persisted(self._chunks, self._layout(self._columns))
+        index._held = blocks.persisted(self._chunks, self._spec(self._columns))
         return index
 
+    @_monitored
     def search(
         self,
         images: Query | Iterable[Query] = (),
@@ -134,10 +146,14 @@ class Index:
         (from 1), `id`, `distance` and the items' metadata; ties break by id. `out` names a file for
         them, and `html` one for a gallery.
         """
-        file, page = self._destinations.table(out, "results") if out else None, self._destinations.page(html)
+        file, page = (
+            self._destinations.table(out, "results") if out else None,
+            self._destinations.file(html, gallery.FORMATS),
+        )
         hits, shown = self._search(images, ids, where, {"top": top, **options}, pictured=bool(page))
         return self._delivered(hits, file, page, shown)
 
+    @_monitored
     def gallery(
         self,
         images: Query | Iterable[Query] = (),
@@ -150,6 +166,7 @@ class Index:
         """The same search as pictures, which a notebook shows."""
         return self._search(images, ids, where, {"top": top, **options}, pictured=True)[1]()
 
+    @_monitored
     def neighbors(
         self, top: int | None = None, *, where: Where = None, for_: Where = None, **options: Any
     ) -> pd.DataFrame:
@@ -162,11 +179,12 @@ class Index:
 
         settings = parse(NeighborOptions, {"top": top, **options})
         scope = self._scope(where, for_, settings.same)
-        table, recall = neighbors_table(scope, self._metric(settings), settings, self._monitor)
+        table, recall = neighbors_table(scope, self._metric(settings), settings)
         frame = collections.to_frame(table)
         frame.attrs["recall"] = recall
         return frame
 
+    @_monitored
     def write_neighbors(
         self, out: StrPath, top: int | None = None, *, where: Where = None, for_: Where = None, **options: Any
     ) -> "NeighborsReport":
@@ -175,8 +193,9 @@ class Index:
 
         settings = parse(NeighborOptions, {"top": top, **options})
         scope, file = self._scope(where, for_, settings.same), self._destinations.table(out, "neighbors")
-        return write_neighbors(scope, self._metric(settings), settings, file, self._monitor)
+        return write_neighbors(scope, self._metric(settings), settings, file)
 
+    @_monitored
     def duplicates(
         self, out: StrPath | None = None, *, where: Where = None, html: StrPath | None = None, **options: Any
     ) -> pd.DataFrame:
@@ -184,16 +203,17 @@ class Index:
 
         Only the items that match `where` are compared. The one option is `threshold`.
         """
-        from btc_dask.pairs.duplicates import duplicates
+        from btc_dask.pairs.duplicates import duplicate_metric, duplicates
 
-        sameness = Sameness.of(self.recipe, parse(DuplicateOptions, options).threshold)
+        threshold, metric = parse(DuplicateOptions, options).threshold, duplicate_metric(self.recipe)
         file = self._destinations.table(out, "duplicates") if out else None
-        page = self._destinations.page(html)
-        groups = duplicates(self._scope(where, where), sameness, self._monitor)
+        page = self._destinations.file(html, gallery.FORMATS)
+        groups = duplicates(self._scope(where, where), self.recipe, threshold)
         return self._delivered(
-            groups, file, page, lambda: gallery.of_duplicates(groups, sameness.metric, self._portray)
+            groups, file, page, lambda: gallery.of_duplicates(groups, metric, self._thumbnails)
         )
 
+    @_monitored
     def evaluate(
         self,
         label: str,
@@ -210,14 +230,15 @@ class Index:
         `seed`, `distance` and `weights`.
         """
         settings = parse(LabelOptions, {"top": top, **options})
-        metric, target = self._metric(settings), self._destinations.plot(plot)
+        metric, target = self._metric(settings), self._destinations.file(plot, plots.FORMATS)
         result = evaluation.evaluate(
-            self._trial(label, labels, settings), label, metric, settings, curves=bool(target)
+            self._protocol(label, labels, settings), label, metric, settings, curves=bool(target)
         )
         if target:
             plots.plot_curves(result, target)
         return result
 
+    @_monitored
     def tune(
         self,
         label: str,
@@ -235,15 +256,18 @@ class Index:
         """
         settings = parse(TuneOptions, {"top": top, **options})
         self._metric(settings)
-        target = self._destinations.plot(plot)
+        target = self._destinations.file(plot, plots.FORMATS)
         if settings.apply:
-            tuning.check_current(self._root, self._record)
+            versions.check_current(self._root, self._record)
         result = tuning.tune(
-            self._trial(label, labels, settings), label, self._record.metric, settings, self.version
+            self._protocol(label, labels, settings), label, self._record.metric, settings, self.version
         )
         if target:
             plots.plot_convergence(result, target)
-        return tuning.apply(result, self._root, self._record) if settings.apply else result
+        if result.objection or not settings.apply:
+            return result
+        published = versions.publish_weights(self._root, self._record, result.distance, result.weights)
+        return replace(result, applied=True, version=published.version)
 
     @property
     def _columns(self) -> list[str]:
@@ -252,7 +276,7 @@ class Index:
     @cached_property
     def _codebooks(self) -> Codebooks:
         with expiry_explained(self._root, self.version):
-            return read_codebooks(self._root, self._snapshot.codebooks)
+            return self._snapshot.codebooks.read(self._root)
 
     @cached_property
     def _extractor(self) -> Extractor:
@@ -264,19 +288,19 @@ class Index:
     def _blocks(self, columns: Sequence[str]) -> blocks.Blocks:
         if self._held and self._held.is_reachable():
             return self._held
-        return blocks.streamed(self._chunks, self._layout(columns))
+        return blocks.streamed(self._chunks, self._spec(columns))
 
-    def _layout(self, columns: Sequence[str]) -> blocks.Layout:
-        return blocks.Layout(self.parts, columns, self._snapshot.product_column)
+    def _spec(self, columns: Sequence[str]) -> blocks.BlockSpec:
+        return blocks.BlockSpec(self.recipe.parts, columns, self._snapshot.product_column)
 
     def _scope(self, where: Where, for_: Where, same: Sequence[str] = ()) -> "Scope":
         from btc_dask.pairs.survey import Scope
 
         columns = self._columns
         candidates = parse_filter(where, columns)
-        asking = candidates if for_ is where else parse_filter(for_, columns, "--for")
+        batch_rows = candidates if for_ is where else parse_filter(for_, columns, "--for")
         shared = sorted({find_column(name, columns) for name in same if name})
-        return Scope(self._chunks, self._layout([]), candidates, asking, shared)
+        return Scope(self._chunks, self._spec([]), candidates, batch_rows, shared)
 
     def _search(
         self, images: Any, ids: Any, where: Where, options: Mapping[str, Any], pictured: bool
@@ -286,11 +310,11 @@ class Index:
         asked = queries.gather(
             images, ids, held, lambda: self._extractor, storage, gallery.MOST_QUERIES * pictured
         )
-        hits, askers = search.search(held, asked, metric, min(ranking.top, len(self)), wanted, self._monitor)
-        return hits, lambda: gallery.of_search(hits, askers, asked, metric, self._portray)
+        hits, askers = search(held, asked, metric, min(ranking.top, len(self)), wanted)
+        return hits, lambda: gallery.of_search(hits, askers, asked, metric, self._thumbnails)
 
-    def _portray(self, ids: Sequence[str]) -> dict[str, Portrait]:
-        return portraits(ids, self._chunks, self._snapshot, self._monitor)
+    def _thumbnails(self, ids: Sequence[str]) -> dict[str, Thumbnail]:
+        return thumbnails(ids, self._chunks, self._snapshot)
 
     def _delivered(
         self, table: pa.Table, file: Location | None, page: Location | None, shown: Callable[[], Gallery]
@@ -303,11 +327,9 @@ class Index:
             page.write(shown().html().encode())
         return frame
 
-    def _trial(self, label: str, table: LabelTable | None, options: LabelOptions) -> evaluation.Trial:
+    def _protocol(self, label: str, table: LabelTable | None, options: LabelOptions) -> evaluation.Protocol:
         column, given = find_labels(label, table, self._columns, self._root.storage_options)
         labelled = labels.labelled(self._blocks([column] if given is None else []), column, given)
-        sample, sizes = labels.draw_sample(
-            labelled, column, len(given or ()), options.queries, options.seed, self._monitor
-        )
+        sample, sizes = labels.draw_sample(labelled, column, len(given or ()), options.queries, options.seed)
         has_products = bool(self._snapshot.product_column)
-        return evaluation.Trial(labelled, sample, sizes, has_products, options.include_query, self._monitor)
+        return evaluation.Protocol(labelled, sample, sizes, has_products, options.include_query)

@@ -80,8 +80,13 @@ class Option:
 
 
 def option(default: Any, help: str, *, kind: type | None = None, **rules: Any) -> Any:
-    """A dataclass field that is an `Option`."""
-    declaration = {"kind": kind or type(default), "help": help, "default": default, **rules}
+    """A dataclass field that is an `Option`. With no default and no `kind`, it is text."""
+    declaration = {
+        "kind": kind or (str if default is None else type(default)),
+        "help": help,
+        "default": default,
+        **rules,
+    }
     return dataclasses.field(default=default, metadata={"option": declaration})
 
 
@@ -105,3 +110,8 @@ def checked(given: Mapping[str, Any], known: Iterable[Option]) -> dict[str, Any]
 def parse(declarer: type[T], given: Mapping[str, Any]) -> T:
     """An instance of a dataclass of options, from keyword arguments."""
     return declarer(**checked(given, options_of(declarer).values()))
+
+
+def own(declarer: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the keyword arguments that a dataclass declares."""
+    return {name: given[name] for name in options_of(declarer) if name in given}

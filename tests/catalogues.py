@@ -10,9 +10,9 @@ import pandas as pd
 import pyarrow as pa
 from hypothesis import strategies as st
 
-from benchmarks.synthetic import publish_rows
 from tests import oracles
 from tests.samples import SMALL_BINS
+from tests.synthetic import publish_rows
 
 COMPARE = {
     "==": operator.eq,

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from btc_dask.redaction import redact_cells
-from btc_dask.storage import Location
+from btc_dask.storage.location import Location
+from btc_dask.storage.redaction import redact_cells
 from tests.samples import photo, shop, tar_of
 from tests.servers import web_server
 

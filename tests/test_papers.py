@@ -3,8 +3,8 @@
 import pytest
 
 import btc_dask
-from benchmarks.papers import grid_and_swarm, mean_psnr
 from btc_dask.codec.settings import DIFFUSION_KERNELS
+from tests.figures import grid_and_swarm, mean_psnr
 
 
 def precision(source, index, top, **options):

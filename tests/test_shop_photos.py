@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import btc_dask
-from benchmarks.edits import EDITS, plant, same_photos, score
+from tests.edits import EDITS, plant, same_photos, score
 
 
 @pytest.fixture(scope="module")

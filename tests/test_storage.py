@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from btc_dask import StorageError
-from btc_dask.redaction import redact, redact_image_url
-from btc_dask.storage import Location
+from btc_dask.storage.location import Location
+from btc_dask.storage.redaction import redact, redact_image_url
 from tests.samples import shop
 
 

@@ -9,13 +9,13 @@ import click
 
 import btc_dask
 from btc_dask.cli import output
-from btc_dask.cli.flags import Group, as_json, computing, flags, memory
+from btc_dask.cli.flags import Group, as_json, computing, flags, memory, repeated_flag, text_flag
 from btc_dask.errors import BadIndexError
-from btc_dask.features.recipe import STREAM_OPTIONS
-from btc_dask.indexing.settings import BUILD_OPTIONS
-from btc_dask.monitor import Monitor
+from btc_dask.indexing.settings import build_options
 from btc_dask.options import options_of
-from btc_dask.retrieval.settings import (
+from btc_dask.recipes.streams import STREAM_OPTIONS
+from btc_dask.runtime.monitor import Monitor
+from btc_dask.search.settings import (
     VERSION,
     DuplicateOptions,
     LabelOptions,
@@ -25,26 +25,18 @@ from btc_dask.retrieval.settings import (
 )
 from btc_dask.store.settings import Retention
 
-_label = click.option(
-    "--label",
-    required=True,
-    metavar="COLUMN",
-    help="Items with the same value here are relevant to each other.",
+_label = text_flag(
+    "--label", "COLUMN", "Items with the same value here are relevant to each other.", required=True
 )
-_labels = click.option(
+_labels = text_flag(
     "--labels",
-    metavar="TABLE",
-    help='Take that column from a table with an "id" column, which may cover part of the index.',
+    "TABLE",
+    'Take that column from a table with an "id" column, which may cover part of the index.',
 )
-
-
-_where = click.option(
-    "--where",
-    multiple=True,
-    metavar="EXPR",
-    help='Only items that meet this, like colour=Black, "price<50" or "type in A,B". May be repeated.',
+_where = repeated_flag(
+    "--where", "EXPR", 'Only items that meet this, like colour=Black, "price<50" or "type in A,B".'
 )
-_html = click.option("--html", metavar="FILE", help="Also write a self-contained gallery page.")
+_html = text_flag("--html", "FILE", "Also write a self-contained gallery page.")
 
 
 def _running(options: dict[str, Any]) -> AbstractContextManager[Monitor]:
@@ -53,15 +45,20 @@ def _running(options: dict[str, Any]) -> AbstractContextManager[Monitor]:
     return running(options.pop("scheduler"), options.pop("workers"), options.pop("memory"))
 
 
-def _show(result: Any, as_json: bool, for_people: Callable[[], None]) -> None:
+def _on_index(method: str, options: dict[str, Any]) -> Any:
+    """Open the index where the flags say, and call a method of it with the other flags."""
+    with _running(options) as monitor:
+        index = btc_dask.open_index(options.pop("index"), options.pop("version"), monitor=monitor)
+        return getattr(index, method)(**options)
+
+
+def _show(result: Any, as_json: bool, for_people: Callable[[Any], None] | str) -> None:
     if as_json:
         output.print_json(result if isinstance(result, list) else dict(result))
+    elif callable(for_people):
+        for_people(result)
     else:
-        for_people()
-
-
-def _records(frame: Any) -> list[dict[str, Any]]:
-    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+        click.echo(output.plain(for_people))
 
 
 @click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -80,7 +77,7 @@ def cli() -> None:
 @cli.command("index")
 @click.argument("source")
 @click.argument("index")
-@flags(BUILD_OPTIONS.values())
+@flags(build_options())
 @computing
 def index_command(source: str, index: str, as_json: bool, **options: Any) -> None:
     """Create an index, or bring one up to date.
@@ -94,61 +91,45 @@ def index_command(source: str, index: str, as_json: bool, **options: Any) -> Non
     with _running(options) as monitor:
         report = btc_dask.build_index(source, index, monitor=monitor, **options)
     output.warn_of_failures(report)
-    _show(report, as_json, lambda: output.print_build(report))
+    _show(report, as_json, output.print_build)
 
 
 @cli.command()
 @click.argument("index")
 @click.argument("images", nargs=-1, metavar="[IMAGE]...")
-@click.option(
-    "--id",
-    "ids",
-    multiple=True,
-    metavar="ID",
-    help="Search with an item of the index, and leave it out. May be repeated.",
-)
+@repeated_flag("--id", "ID", "Search with an item of the index, and leave it out.", "ids")
 @_where
 @flags([*options_of(RankOptions).values(), VERSION])
-@click.option("--out", metavar="FILE", help="Write the results as .csv, .parquet, .json or .jsonl.")
+@text_flag("--out", "FILE", "Write the results as .csv, .parquet, .json or .jsonl.")
 @_html
 @computing
-def search(index: str, images: tuple[str, ...], version: int | None, as_json: bool, **options: Any) -> None:
+def search(as_json: bool, **options: Any) -> None:
     """List the items that look most like each IMAGE.
 
     An IMAGE is a file, a folder or glob of them, a URL, or an .npz stream from `compress`.
     """
-    with _running(options) as monitor:
-        hits = btc_dask.open_index(index, version, monitor=monitor).search(images, **options)
+    hits = _on_index("search", options)
     if options["out"] and not as_json:
         click.echo(output.plain(f"Wrote {len(hits):,} results to {hits.attrs['out']}."))
     else:
-        records = _records(hits)
-        _show(records, as_json, lambda: output.print_hits(records))
+        _show(hits.astype(object).where(hits.notna(), None).to_dict("records"), as_json, output.print_hits)
 
 
 @cli.command()
 @click.argument("index")
 @click.argument("out")
 @_where
-@click.option(
-    "--for",
-    "for_",
-    multiple=True,
-    metavar="EXPR",
-    help="List neighbours only for items that meet this. May be repeated.",
-)
+@repeated_flag("--for", "EXPR", "List neighbours only for items that meet this.", "for_")
 @flags([*options_of(NeighborOptions).values(), VERSION])
 @computing
-def neighbors(index: str, version: int | None, as_json: bool, **options: Any) -> None:
+def neighbors(as_json: bool, **options: Any) -> None:
     """Write every item's nearest items: "similar products".
 
     OUT is a .parquet, .csv, .json or .jsonl file with the columns id, rank, neighbor and distance. It
     appears whole or not at all, and the same command resumes after an interruption. Exact work grows
     with the square of the items; --approximate about linearly.
     """
-    with _running(options) as monitor:
-        report = btc_dask.open_index(index, version, monitor=monitor).write_neighbors(**options)
-    _show(report, as_json, lambda: output.print_neighbors(report))
+    _show(_on_index("write_neighbors", options), as_json, output.print_neighbors)
 
 
 @cli.command()
@@ -158,19 +139,14 @@ def neighbors(index: str, version: int | None, as_json: bool, **options: Any) ->
 @flags([*options_of(DuplicateOptions).values(), VERSION])
 @_html
 @computing
-def duplicates(index: str, version: int | None, as_json: bool, **options: Any) -> None:
+def duplicates(as_json: bool, **options: Any) -> None:
     """Write the groups of the same photo, across sizes, crops and encodings.
 
     OUT is a .parquet, .csv, .json or .jsonl file with the columns group, id and distance.
     """
-    with _running(options) as monitor:
-        found = btc_dask.open_index(index, version, monitor=monitor).duplicates(**options)
+    found = _on_index("duplicates", options)
     result = {"groups": found["group"].nunique(), "items": len(found)}
-    _show(
-        result,
-        as_json,
-        lambda: click.echo(f"Found {result['groups']:,} group(s), with {len(found):,} items."),
-    )
+    _show(result, as_json, f"Found {result['groups']:,} group(s), with {len(found):,} items.")
 
 
 @cli.command()
@@ -178,16 +154,14 @@ def duplicates(index: str, version: int | None, as_json: bool, **options: Any) -
 @_label
 @_labels
 @flags([*options_of(LabelOptions).values(), VERSION])
-@click.option("--plot", metavar="FILE", help="Draw precision-recall curves for each part and for all.")
+@text_flag("--plot", "FILE", "Draw precision-recall curves for each part and for all.")
 @computing
-def evaluate(index: str, version: int | None, as_json: bool, **options: Any) -> None:
+def evaluate(as_json: bool, **options: Any) -> None:
     """Measure precision and recall against labels.
 
     Each labelled item is a query. In a folder source, --label folder takes each folder as a class.
     """
-    with _running(options) as monitor:
-        result = btc_dask.open_index(index, version, monitor=monitor).evaluate(**options)
-    _show(result, as_json, lambda: output.print_evaluation(result))
+    _show(_on_index("evaluate", options), as_json, output.print_evaluation)
 
 
 @cli.command()
@@ -195,17 +169,15 @@ def evaluate(index: str, version: int | None, as_json: bool, **options: Any) -> 
 @_label
 @_labels
 @flags([*options_of(TuneOptions).values(), VERSION])
-@click.option("--plot", metavar="FILE", help="Draw the swarm's convergence.")
+@text_flag("--plot", "FILE", "Draw the swarm's convergence.")
 @computing
-def tune(index: str, version: int | None, as_json: bool, **options: Any) -> None:
+def tune(as_json: bool, **options: Any) -> None:
     """Learn the parts' weights from labels, with PSO.
 
     The swarm learns from half of the queries, and is judged on the other half. --weights sets where
     it starts; a part given 0 there stays out.
     """
-    with _running(options) as monitor:
-        result = btc_dask.open_index(index, version, monitor=monitor).tune(**options)
-    _show(result, as_json, lambda: output.print_tuning(result))
+    _show(_on_index("tune", options), as_json, output.print_tuning)
 
 
 @cli.command()
@@ -216,18 +188,17 @@ def tune(index: str, version: int | None, as_json: bool, **options: Any) -> None
 def info(index: str, version: int | None, failures: bool, as_json: bool) -> None:
     """Describe an index, its history and its failures."""
     summary = btc_dask.open_index(index, version).info(failures)
-    _show(summary, as_json, lambda: output.print_summary(summary))
+    _show(summary, as_json, output.print_summary)
 
 
 @cli.command()
 @click.argument("index")
 @flags([VERSION])
 @computing
-def verify(index: str, version: int | None, as_json: bool, **options: Any) -> None:
+def verify(as_json: bool, **options: Any) -> None:
     """Check every stored object against its checksum."""
-    with _running(options) as monitor:
-        result = btc_dask.open_index(index, version, monitor=monitor).verify()
-    _show(result, as_json, lambda: output.print_verification(result))
+    result = _on_index("verify", options)
+    _show(result, as_json, output.print_verification)
     if not result.ok:
         raise BadIndexError(
             f"{len(result.problems):,} of {result.objects:,} objects are bad, first: {result.problems[0]}; "
@@ -250,7 +221,7 @@ def rollback(index: str, version: int, as_json: bool, **options: Any) -> None:
     message = (
         f"Version {restored.version} restores version {version}. The index is held until `index --release`."
     )
-    _show(result, as_json, lambda: click.echo(message))
+    _show(result, as_json, message)
 
 
 @cli.command()
@@ -264,30 +235,20 @@ def prune(index: str, as_json: bool, **options: Any) -> None:
     It needs no free space, and spares the files of running jobs. The --keep flags replace the index's own
     for this call alone.
     """
-    report = btc_dask.prune(index, **options)
-    _show(report, as_json, lambda: output.print_pruning(report))
+    _show(btc_dask.prune(index, **options), as_json, output.print_pruning)
 
 
 @cli.command()
 @click.argument("image")
 @click.argument("out", metavar="OUT.npz")
 @flags(STREAM_OPTIONS)
-@click.option(
-    "--like",
-    metavar="INDEX",
-    help="Take these settings from an index, so that the stream can be searched in it.",
-)
+@text_flag("--like", "INDEX", "Take these settings from an index, so that the stream can be searched in it.")
 @as_json
 def compress(image: str, out: str, as_json: bool, **options: Any) -> None:
     """Compress an image to a BTC stream."""
     result = btc_dask.compress(image, out, **options)
-    _show(
-        result,
-        as_json,
-        lambda: click.echo(
-            f"{output.stream_facts(result)}, PSNR {result.psnr:.2f} dB; {result.bytes:,} bytes on disk"
-        ),
-    )
+    facts = f"{output.stream_facts(result)}, PSNR {result.psnr:.2f} dB; {result.bytes:,} bytes on disk"
+    _show(result, as_json, facts)
 
 
 @cli.command()
@@ -297,26 +258,22 @@ def compress(image: str, out: str, as_json: bool, **options: Any) -> None:
 def decompress(stream: str, out: str, as_json: bool) -> None:
     """Turn a BTC stream back into a picture."""
     result = btc_dask.decompress(stream, out)
-    _show(result, as_json, lambda: click.echo(output.stream_facts(result)))
+    _show(result, as_json, output.stream_facts(result))
 
 
 @cli.command(context_settings={"allow_interspersed_args": False})
-@click.option("--leader", required=True, metavar="HOST:PORT", help="Where member 0 can be reached.")
+@click.option("--leader", required=True, metavar="HOST:PORT", help="Where pod 0 can be reached.")
 @click.option(
     "--rank",
     required=True,
     type=click.IntRange(0),
+    metavar="N",
     envvar="JOB_COMPLETION_INDEX",
     show_envvar=True,
-    metavar="N",
-    help="This member's number.",
+    help="This pod's number.",
 )
-@click.option(
-    "--pods", required=True, type=click.IntRange(1), metavar="N", help="How many members are workers."
-)
-@click.option(
-    "--workers", default=1, type=click.IntRange(1, 1024), metavar="N", help="Processes in each of those."
-)
+@click.option("--pods", required=True, type=click.IntRange(1), metavar="N", help="How many pods are workers.")
+@click.option("--workers", default=1, type=click.IntRange(1, 1024), metavar="N", help="Processes in each.")
 @memory
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def member(
@@ -324,11 +281,11 @@ def member(
 ) -> None:
     """Run a COMMAND on a cluster of pods that lasts as long.
 
-    Every pod gets this same call. Member 0 starts a scheduler and runs the command on it; the others are its
+    Every pod gets this same call. Pod 0 starts a scheduler and runs the command on it; the others are its
     workers. They admit only those with the same secret in BTC_DASK_CLUSTER_KEY, of 32 characters or more.
-    A worker exits with 75 if member 0 fails or never comes.
+    A worker exits with 75 if pod 0 fails or never comes.
     """
-    from btc_dask.cli.member import address_of, lead, work
+    from btc_dask.cli.pod import address_of, lead, work
     from btc_dask.cli.runtime import Sizing
 
     host, port = address_of(leader)

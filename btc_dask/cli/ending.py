@@ -25,7 +25,7 @@ class Outcome(NamedTuple):
 _INTERRUPTED = Outcome(1, "interrupted")
 
 
-class _Descriptor(io.FileIO):
+class _GuardedFile(io.FileIO):
     """Keeps a failure to write for the end, so that it cannot strike in the middle of some library."""
 
     failure: OSError | None = None
@@ -39,10 +39,10 @@ class _Descriptor(io.FileIO):
         return written
 
 
-def _guarded(number: int, stream: TextIO | None) -> tuple[_Descriptor, TextIO]:
+def _guarded(number: int, stream: TextIO | None) -> tuple[_GuardedFile, TextIO]:
     if stream is None:  # It was closed, so the next file to be opened would get its number, and its text.
         _lead_nowhere(number, os.O_RDONLY)
-    descriptor = _Descriptor(number, "w", closefd=False)
+    descriptor = _GuardedFile(number, "w", closefd=False)
     encoding, errors = (stream.encoding, stream.errors) if stream else ("utf-8", "backslashreplace")
     return descriptor, io.TextIOWrapper(io.BufferedWriter(descriptor), encoding, errors, line_buffering=True)
 
@@ -65,7 +65,7 @@ class Ending:
     def __init__(self) -> None:
         self._stdout, sys.stdout = _guarded(1, sys.stdout)
         self._stderr, sys.stderr = _guarded(2, sys.stderr)
-        self._last_line = _Descriptor(os.dup(2), "w")
+        self._last_line = _GuardedFile(os.dup(2), "w")
         self._is_running, self._is_interrupted = True, False
         self._outcome: Outcome | None = None
 

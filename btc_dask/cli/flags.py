@@ -70,12 +70,16 @@ def _together(option: Option, values: Sequence[Any]) -> Any:
     return values if option.repeatable else ",".join(dict.fromkeys(one.rstrip(", ") for one in values))
 
 
+def text_flag(flag: str, metavar: str, help: str, *names: str, **rules: Any) -> Callable[[F], F]:
+    return click.option(flag, *names, metavar=metavar, help=help, **rules)
+
+
+def repeated_flag(flag: str, metavar: str, help: str, *names: str) -> Callable[[F], F]:
+    return text_flag(flag, metavar, f"{help} May be repeated.", *names, multiple=True)
+
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-scheduler = click.option(
-    "--scheduler",
-    metavar="ADDRESS",
-    help="Run on this Dask scheduler.  [env: DASK_SCHEDULER_ADDRESS]",
-)
+scheduler = text_flag("--scheduler", "ADDRESS", "Run on this Dask scheduler.  [env: DASK_SCHEDULER_ADDRESS]")
 workers = click.option(
     "--workers",
     type=click.IntRange(0, 1024),

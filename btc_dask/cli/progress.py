@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 
 from numba.core import event
 
-from btc_dask.monitor import Monitor
+from btc_dask.runtime.monitor import Monitor
 
 _LOG_EVERY = 10  # Seconds between progress lines where there is no terminal.
 
@@ -18,9 +18,6 @@ class Progress(Monitor):
 
     @contextmanager
     def stage(self, name: str, total: int | None) -> Iterator[Callable[[int], None]]:
-        if not name:
-            yield lambda amount: None
-            return
         with (_bar if sys.stderr.isatty() else _log_lines)(name, total if total != 1 else None) as advance:
             yield advance
 

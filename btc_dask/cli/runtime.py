@@ -4,7 +4,7 @@ import logging
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,8 @@ from dask.utils import format_bytes, parse_timedelta
 from btc_dask.cli.progress import Progress, compiling_explained
 from btc_dask.cli.waits import shield_children, try_briefly, within
 from btc_dask.errors import BtcDaskError, OptionError
-from btc_dask.monitor import Monitor
+from btc_dask.runtime import execution
+from btc_dask.runtime.monitor import Monitor
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -92,48 +93,30 @@ def first_cause(error: BaseException) -> BaseException:
     return first_cause(error.__cause__) if error.__cause__ else error
 
 
-class Runtime(Progress):
-    def __init__(self, stack: ExitStack, may_start_cluster: bool, memory: int | None) -> None:
-        self._stack, self._may_start_cluster, self._memory = stack, may_start_cluster, memory
+def _local_cluster(workers: int, memory: int | None) -> AbstractContextManager["Client"]:
+    processes, share = Sizing(workers, memory).shared(_BESIDE_A_LOCAL_CLUSTER)
+    sizes = {"n_workers": processes, "threads_per_worker": 1, "memory_limit": share}
+    key = secrets.token_bytes()  # Loopback is open to every user of the machine.
+    return own_cluster(key, **sizes, host="127.0.0.1", scheduler_kwargs={"dashboard": False})
 
-    def expect(self, cpu_seconds: float) -> None:
-        if self._may_start_cluster and cpu_seconds > _SECONDS_THAT_REPAY_A_CLUSTER:
-            self.start_cluster(CPU_COUNT)
 
-    def start_cluster(self, workers: int) -> None:
-        self._may_start_cluster = False
-        processes, memory = Sizing(workers, self._memory).shared(_BESIDE_A_LOCAL_CLUSTER)
-        cluster = own_cluster(
-            secrets.token_bytes(),  # Loopback is open to every user of the machine.
-            n_workers=processes,
-            threads_per_worker=1,
-            memory_limit=memory,
-            host="127.0.0.1",
-            scheduler_kwargs={"dashboard": False},
-        )
-        self._stack.enter_context(cluster)
+def _connect(address: str, workers: int, stack: ExitStack) -> None:
+    from distributed import Client
+    from distributed.exceptions import WorkerStartTimeoutError
 
-    def connect(self, address: str, workers: int | None) -> None:
-        from distributed import Client
-        from distributed.exceptions import WorkerStartTimeoutError
-
-        # Dask allows itself that long for each of three steps.
-        patience = 3 * parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
-        try:
-            client = within(patience, lambda: Client(address))
-            self._stack.enter_context(_using(client))
-            within(
-                _WAIT_FOR_WORKERS + patience, lambda: client.wait_for_workers(workers or 1, _WAIT_FOR_WORKERS)
-            )
-        except ValueError as error:
-            raise OptionError(f'--scheduler "{address}" is no address: {error}') from None
-        except WorkerStartTimeoutError as error:
-            found = f"{error.available_workers} of {workers or 1} workers"
-            raise BtcDaskError(
-                f"the scheduler at {address} has {found} after {_WAIT_FOR_WORKERS} s"
-            ) from None
-        except OSError:
-            raise BtcDaskError(f"no Dask scheduler answers at {address}") from None
+    # Dask allows itself that long for each of three steps.
+    patience = 3 * parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
+    try:
+        client = within(patience, lambda: Client(address))
+        stack.enter_context(_using(client))
+        within(_WAIT_FOR_WORKERS + patience, lambda: client.wait_for_workers(workers, _WAIT_FOR_WORKERS))
+    except ValueError as error:
+        raise OptionError(f'--scheduler "{address}" is no address: {error}') from None
+    except WorkerStartTimeoutError as error:
+        found = f"{error.available_workers} of {workers} workers"
+        raise BtcDaskError(f"the scheduler at {address} has {found} after {_WAIT_FOR_WORKERS} s") from None
+    except OSError:
+        raise BtcDaskError(f"no Dask scheduler answers at {address}") from None
 
 
 @contextmanager
@@ -142,12 +125,18 @@ def running(scheduler: str | None, workers: int | None, memory: int | None = Non
     address = (
         scheduler or os.environ.get("DASK_SCHEDULER_ADDRESS") or dask.config.get("scheduler-address", None)
     )
+
+    def on_demand(cpu_seconds: float) -> None:
+        if cpu_seconds > _SECONDS_THAT_REPAY_A_CLUSTER and not execution.active_client():
+            stack.enter_context(_local_cluster(CPU_COUNT, memory))
+
     with ExitStack() as stack, compiling_explained():
         if memory is not None:
             stack.enter_context(dask.config.set({"btc_dask.memory": memory}))
-        runtime = Runtime(stack, may_start_cluster=not address and workers is None, memory=memory)
         if address:
-            runtime.connect(address, workers)
+            _connect(address, workers or 1, stack)
         elif workers:
-            runtime.start_cluster(workers)
-        yield runtime
+            stack.enter_context(_local_cluster(workers, memory))
+        elif workers is None:
+            stack.callback(execution.ON_DEMAND.reset, execution.ON_DEMAND.set(on_demand))
+        yield Progress()

@@ -10,8 +10,8 @@ import numpy as np
 
 from btc_dask.codec import means, tiles
 from btc_dask.codec.tiles import Color, Encoded, Pixels, Tile, color_at
-from btc_dask.jit import inlined, kernel
-from btc_dask.lanes import LANES, Vector, load, repeat, store, where
+from btc_dask.kernels.jit import inlined, kernel
+from btc_dask.kernels.lanes import LANES, Vector, load, repeat, store, where
 
 
 @kernel

@@ -4,8 +4,8 @@ import numpy as np
 
 from btc_dask.codec import means, tiles
 from btc_dask.codec.tiles import Encoded, Pixels, color_at, grey
-from btc_dask.jit import kernel
-from btc_dask.lanes import LANES, store, where
+from btc_dask.kernels.jit import kernel
+from btc_dask.kernels.lanes import LANES, store, where
 
 
 @kernel

@@ -17,8 +17,17 @@ from btc_dask.codec import tiles
 from btc_dask.codec.extremes import put_extremes
 from btc_dask.codec.settings import DIFFUSION_KERNELS
 from btc_dask.codec.tiles import Encoded, Pixels, channels, grey
-from btc_dask.jit import inlined, kernel
-from btc_dask.lanes import LANES, gather_quads, lane_numbers, load, quotient, store, store_quads, where
+from btc_dask.kernels.jit import inlined, kernel
+from btc_dask.kernels.lanes import (
+    LANES,
+    gather_quads,
+    lane_numbers,
+    load,
+    quotient,
+    store,
+    store_quads,
+    where,
+)
 
 # No error exceeds the grey range, and 765 * 2**14 stays within what `quotient` divides exactly.
 FRACTION_BITS = 14

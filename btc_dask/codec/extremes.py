@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from btc_dask.codec.tiles import Tile, channels, grey, put_colors
-from btc_dask.jit import inlined
-from btc_dask.lanes import LANES, Vector, bytewise_max, bytewise_min, load, repeat
+from btc_dask.kernels.jit import inlined
+from btc_dask.kernels.lanes import LANES, Vector, bytewise_max, bytewise_min, load, repeat
 
 
 @inlined

@@ -1,8 +1,8 @@
 """The quantisers that BTC and BACOBTC share: the mean colour of each side of a block."""
 
 from btc_dask.codec.tiles import Color, Tile, color_at
-from btc_dask.jit import inlined
-from btc_dask.lanes import LANES, Vector, load, quotient, repeat, where
+from btc_dask.kernels.jit import inlined
+from btc_dask.kernels.lanes import LANES, Vector, load, quotient, repeat, where
 
 
 @inlined

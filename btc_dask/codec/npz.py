@@ -9,11 +9,11 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from btc_dask.budget import SMALL_IMAGE
 from btc_dask.codec.settings import BLOCK_SIZES, ENCODERS, Encoding
 from btc_dask.codec.stream import Stream, decode, to_bitmaps, to_packed, to_rgb, to_words
 from btc_dask.errors import BtcDaskError, ImageError
 from btc_dask.limits import check_dimensions, check_file_size
+from btc_dask.runtime.budget import SMALL_IMAGE
 
 FORMAT = 1
 MAGIC = b"PK\x03\x04"

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from btc_dask.codec import tiles
 from btc_dask.codec.extremes import put_extremes
 from btc_dask.codec.tiles import Encoded, Pixels, color_at, grey
-from btc_dask.jit import kernel
-from btc_dask.lanes import LANES, store, where
+from btc_dask.kernels.jit import kernel
+from btc_dask.kernels.lanes import LANES, store, where
 
 
 def encode(pixels: Pixels, size: int) -> Encoded:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from btc_dask.codec import bacobtc, btc, edbtc, odbtc
 from btc_dask.codec.settings import Encoding
 from btc_dask.codec.tiles import Pixels
-from btc_dask.jit import read_only
+from btc_dask.kernels.jit import read_only
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,8 +8,8 @@ them make one word of the bitmap.
 import numpy as np
 from numpy.typing import NDArray
 
-from btc_dask.jit import inlined
-from btc_dask.lanes import LANES, Vector, gather_quads, lane_numbers, load, quotient, store
+from btc_dask.kernels.jit import inlined
+from btc_dask.kernels.lanes import LANES, Vector, gather_quads, lane_numbers, load, quotient, store
 
 Color = tuple[Vector, Vector, Vector]
 Pixels = NDArray[np.uint32]

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from btc_dask.codec.tiles import Pixels
-from btc_dask.jit import inlined, kernel
-from btc_dask.lanes import LANES, load, repeat, store
+from btc_dask.kernels.jit import inlined, kernel
+from btc_dask.kernels.lanes import LANES, load, repeat, store
 
 #: The room for a Huffman table: how many codes have each length from 1 to 16, then their symbols.
 TABLE = 16 + 256

@@ -9,7 +9,6 @@ import simplejpeg
 from numpy.typing import NDArray
 from PIL import Image
 
-from btc_dask.budget import SMALL_IMAGE, Reservation
 from btc_dask.codec import npz
 from btc_dask.codec.tiles import Pixels
 from btc_dask.errors import BtcDaskError, ImageError
@@ -21,6 +20,7 @@ from btc_dask.images.progressive import eighth_scale
 from btc_dask.images.resize import shrink, working_size
 from btc_dask.images.upright import NO_TURN, reduction, turn_of, upright_pixels
 from btc_dask.limits import MAX_JPEG_PIXELS, check_dimensions, check_file_size
+from btc_dask.runtime.budget import SMALL_IMAGE, Reservation
 
 ImageData = bytes | Image.Image | NDArray[Any]
 
@@ -37,32 +37,37 @@ class Picture:
 
 
 def prepare(
-    image: ImageData, max_side: int, *, for_framing: bool = False, reservation: Reservation | None = None
+    image: ImageData,
+    max_side: int,
+    *,
+    dc_only: bool = False,
+    outlined: bool = False,
+    reservation: Reservation | None = None,
 ) -> Picture:
     """Decode, turn upright, lay on white, convert to sRGB and reduce to `max_side` (0: never).
 
-    `for_framing` trades exact pixels for what finding an object needs: a large progressive JPEG is
-    read from its DC scans alone, and a white cut-out stays a shade darker than its background.
+    With `dc_only`, a large progressive JPEG is read from its DC scans alone, which is several times quicker
+    and not exact. With `outlined`, a white cut-out stays a shade darker than the white that it is laid on.
 
     A large image waits until there is memory for it. A caller that needs more for the picture brings
     its own `reservation`.
     """
     if reservation is None:
         with Reservation() as own:
-            return prepare(image, max_side, for_framing=for_framing, reservation=own)
+            return prepare(image, max_side, dc_only=dc_only, outlined=outlined, reservation=own)
     try:
         if isinstance(image, np.ndarray):
             image = _from_array(image, max_side, reservation)
         elif isinstance(image, bytes):
             check_file_size(len(image))
             if format_of(image) == "Jpeg":
-                return _prepare_jpeg(image, max_side, for_framing, reservation)
+                return _prepare_jpeg(image, max_side, dc_only, reservation)
             image = open_image(image)
         check_dimensions(*image.size)
         if prod(image.size) > SMALL_IMAGE:
             _reserve(reservation, image.size, max_side, needs.to_load(image))
         image.load()  # First, since loading a TIFF turns it upright and clears its orientation.
-        return _finish(image, image, image.size, max_side, for_framing)
+        return _finish(image, image, image.size, max_side, outlined)
     except (BtcDaskError, MemoryError):
         raise
     except Exception as error:  # Pillow's parsers answer bad bytes with nearly any exception.

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from btc_dask.codec.tiles import Pixels
-from btc_dask.jit import inlined, kernel, read_only
-from btc_dask.lanes import LANES, Vector, gather_quads, load, repeat, store
+from btc_dask.kernels.jit import inlined, kernel, read_only
+from btc_dask.kernels.lanes import LANES, Vector, gather_quads, load, repeat, store
 
 _RED_BLUE, _GREEN = 0xFF00FF, 0xFF00
 

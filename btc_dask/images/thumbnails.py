@@ -4,9 +4,9 @@ import io
 
 from PIL import Image
 
-from btc_dask.budget import Reservation
 from btc_dask.codec.stream import to_rgb
 from btc_dask.images.prepare import ImageData, prepare, unpacked
+from btc_dask.runtime.budget import Reservation
 
 _SIDE = 240
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from PIL import ExifTags, Image
 
-from btc_dask.budget import SMALL_IMAGE
 from btc_dask.codec.tiles import Pixels
 from btc_dask.images import color
 from btc_dask.images.boxes import Box, Size, tile_size, tiling
+from btc_dask.runtime.budget import SMALL_IMAGE
 
 
 class Turn(NamedTuple):

@@ -10,29 +10,28 @@ from typing import Any
 
 from btc_dask.errors import BadIndexError, BtcDaskError, NotPublishedError, StorageError
 from btc_dask.indexing import guard
-from btc_dask.indexing.assembly import assemble, failures_table
 from btc_dask.indexing.choices import Changes, FeatureChoice, choose_features, choose_source_options, storable
 from btc_dask.indexing.joining import join_feed
 from btc_dask.indexing.listing import Listing, list_source, name_shared_photos
+from btc_dask.indexing.merging import Merged
 from btc_dask.indexing.previous import Previous, keep_renewed
 from btc_dask.indexing.publishing import clean, publish
 from btc_dask.indexing.rows import RowMaker, Rows
-from btc_dask.indexing.settings import BUILD_OPTIONS, RunOptions
-from btc_dask.indexing.settling import Settled
+from btc_dask.indexing.settings import RunOptions, build_options
 from btc_dask.indexing.workspace import Workspace
-from btc_dask.monitor import Monitor
-from btc_dask.options import checked, options_of
-from btc_dask.results import Result
-from btc_dask.sources.cells import OPEN_IN_FEED, OPEN_IN_TABLE
-from btc_dask.sources.columns import ColumnType, decide_types
-from btc_dask.sources.entries import find_column, metadata_of
+from btc_dask.indexing.writing import write_failures, write_rows
+from btc_dask.options import checked, own
+from btc_dask.runtime.results import Result
 from btc_dask.sources.source import Source
-from btc_dask.storage import Location
-from btc_dask.store import leases, retention, versions
+from btc_dask.sources.tables.batches import OPEN_IN_FEED, OPEN_IN_TABLE
+from btc_dask.sources.tables.column_types import Types, decide_types
+from btc_dask.storage.columns import find_column, metadata_of
+from btc_dask.storage.location import Location
+from btc_dask.store import layout, leases, retention, versions
+from btc_dask.store.artifacts import StoredCodebooks, Table
 from btc_dask.store.maintenance import damage
-from btc_dask.store.record import Record, Snapshot, Table
+from btc_dask.store.manifest import Record, Snapshot
 from btc_dask.store.settings import Retention
-from btc_dask.store.snapshot import write_codebooks
 
 _log = logging.getLogger(__name__)
 
@@ -69,9 +68,9 @@ class BuildReport(Result):
     warnings: list[str]
 
 
-def build(source: Location, root: Location, options: Mapping[str, Any], monitor: Monitor) -> BuildReport:
-    started, given = time.monotonic(), checked(options, BUILD_OPTIONS.values())
-    run = RunOptions(**{name: given[name] for name in options_of(RunOptions) if name in given})
+def build(source: Location, root: Location, options: Mapping[str, Any]) -> BuildReport:
+    started, given = time.monotonic(), checked(options, build_options())
+    run = RunOptions(**own(RunOptions, given))
     base = versions.current_record(root)
     if base is None:
         versions.check_vacant(root)
@@ -83,21 +82,12 @@ def build(source: Location, root: Location, options: Mapping[str, Any], monitor:
     choice = choose_features(root, last, given, run)
     space, is_new = Workspace.start(root, base), root.is_local and not root.exists()
     live = retention.live_records(root, base)
-    rules = replace(
-        retention.stored(live), **{name: given[name] for name in options_of(Retention) if name in given}
-    )
+    rules = replace(retention.stored(live), **own(Retention, given))
     job = _Job(
-        Source.at(source, choose_source_options(last, given)),
-        choice,
-        run,
-        live,
-        rules,
-        space,
-        monitor,
-        started,
+        Source.at(source, choose_source_options(last, given)), choice, run, live, rules, space, started
     )
     try:
-        with leases.held(space.lease):
+        with leases.held(root / space.lease):
             return job.work()
     except BtcDaskError as error:
         # A job that wins a race cleans up after itself, which may pull files from under this one.
@@ -120,7 +110,6 @@ class _Job:
     live: list[Record]
     rules: Retention
     space: Workspace
-    monitor: Monitor
     started: float
     warnings: list[str] = field(default_factory=list)
     #: Once publishing is tried, a record may name the snapshot even if the attempt seemed to fail.
@@ -135,31 +124,31 @@ class _Job:
         changes, previous = Changes.of(self.source, last), Previous.of(last, space)
         listing = self._list(last, changes)
         source, types = replace(self.source, is_public=listing.is_public), self._decide_types(listing, last)
-        maker = RowMaker(
-            source, listing, types, self.choice, changes, self.run, self.base, previous, space, self.monitor
-        )
+        maker = RowMaker(source, listing, types, self.choice, changes, self.run, self.base, previous, space)
         if self.run.dry_run:
             return self._report(
                 self.base, maker.plan(self.choice.reuse).counts + Counter(ignored=listing.ignored), []
             )
         self._check_listing(listing)
         rows = maker.make(partial(self._check_rows, listing=listing, changes=changes, last=last), self._warn)
-        settled = rows.settled
-        counts = settled.counts + Counter(ignored=listing.ignored, decoded=rows.decoded)
-        counts.update(lost_feed_rows=settled.losses.unfed, retrained=bool(self.base and not rows.reuse))
+        merged = rows.merged
+        counts = merged.counts + Counter(ignored=listing.ignored, decoded=rows.decoded)
+        counts.update(
+            lost_feed_rows=merged.losses.unfed, retrained=bool(self.base and not rows.made_by.reuse)
+        )
         if counts["stale"]:
             self._warn(f"{counts['stale']:,} image(s) keep their last features, because their host is down")
-        if settled.losses.unfed:
-            self._warn(f"{settled.losses.unfed:,} item(s) have lost their row in the feed")
+        if merged.losses.unfed:
+            self._warn(f"{merged.losses.unfed:,} item(s) have lost their row in the feed")
         if self._is_unchanged(rows, listing):
-            self._leave_unchanged(settled, previous)
-            return self._report(self.base, counts, settled.examples)
+            self._leave_unchanged(merged, previous)
+            return self._report(self.base, counts, merged.examples)
         snapshot = self._write(listing, types, rows)
         self.may_be_published = True
         record = publish(
             snapshot, {name: counts[name] for name in _COUNTS}, self.live, self.rules, space, self._warn
         )
-        return self._report(record, counts, settled.examples)
+        return self._report(record, counts, merged.examples)
 
     def leave(self) -> None:
         """Staged codebooks and shards stay, for the next run to resume from."""
@@ -167,40 +156,41 @@ class _Job:
         clean(
             space, [space.scratch] if self.may_be_published else [space.snapshot, space.scratch], self._warn
         )
-        for folder in (space.staging, "staging", "snapshots"):
+        for folder in (space.staging, layout.STAGING, layout.SNAPSHOTS):
             (space.root / folder).remove_if_empty()
 
-    def _leave_unchanged(self, settled: Settled, previous: Previous) -> None:
+    def _leave_unchanged(self, merged: Merged, previous: Previous) -> None:
         """There is nothing to resume, and no publication that would clean up."""
         space, others = self.space, self.space.other_runs()
         try:
-            keep_renewed(settled.renewed, previous, space)
+            keep_renewed(merged.renewed, previous, space)
         except StorageError as error:
             self._warn(f"old files were left in the index: {error}")
         if not any(lease.is_held for lease in others.values()):
-            clean(space, [space.shared, *(f"{space.staging}/{run}" for run in others)], self._warn)
+            clean(space, [space.shared, *(replace(space, run=run).scratch for run in others)], self._warn)
 
     def _readable_last(self) -> Snapshot | None:
         """`--retrain` needs nothing from the last version, so it also mends a damaged one."""
         last = self.base.snapshot if self.base else None
-        if last and not self.choice.reuse and damage(self.space.root, last, self.monitor, tables_only=True):
+        tables = [one for one in last.artifacts.values() if isinstance(one, Table)] if last else []
+        if not self.choice.reuse and damage(self.space.root, tables):
             return None
         return last
 
     def _list(self, last: Snapshot | None, changes: Changes) -> Listing:
-        options, space, monitor = self.source.options, self.space, self.monitor
+        options, space = self.source.options, self.space
         known = last.members.pieces if last and not changes.listing else ()
-        listing = list_source(self.source, space, known, self.run.limit, monitor)
+        listing = list_source(self.source, space, known, self.run.limit)
         if options.metadata:
             feed = Location.parse(options.metadata, self.source.location.storage_options)
             last_keys = last.feed_keys if last and not changes.columns else ()
-            listing = join_feed(listing, feed, options, last_keys, space, monitor)
+            listing = join_feed(listing, feed, options, last_keys, space)
         if options.product_column:
             product = find_column(
                 options.product_column, metadata_of(listing.schema), "--product-column: the source"
             )
             if listing.has_shared_photos:
-                listing = name_shared_photos(listing, product, space, monitor)
+                listing = name_shared_photos(listing, product, space)
         return listing
 
     def _warn(self, warning: str) -> None:
@@ -208,7 +198,7 @@ class _Job:
             self.warnings.append(warning)
             _log.warning("%s", warning)
 
-    def _decide_types(self, listing: Listing, last: Snapshot | None) -> dict[str, ColumnType]:
+    def _decide_types(self, listing: Listing, last: Snapshot | None) -> Types:
         stored, marks = (last.columns, last.decimal_marks) if last else ({}, {})
         types, warnings = decide_types(listing.evidence, stored, marks, self.source.options)
         present = {*listing.schema.names, *(f"{name}_text" for name in types)}
@@ -228,27 +218,29 @@ class _Job:
             if self.source.options.metadata:
                 guard.check_feed(listing.fed, listing.rows, last.fed, last.items.rows + last.failures.rows)
 
-    def _check_rows(
-        self, settled: Settled, listing: Listing, changes: Changes, last: Snapshot | None
-    ) -> None:
-        counts = settled.counts
+    def _check_rows(self, merged: Merged, listing: Listing, changes: Changes, last: Snapshot | None) -> None:
+        counts = merged.counts
         try:
-            guard.check_losses(counts, settled.examples, accepted=self.run.accept_losses)
+            guard.check_losses(counts, merged.examples, accepted=self.run.accept_losses)
             if not self.run.accept_losses:
-                guard.check_photos(settled.losses, counts["changed"] + counts["unchanged"])
+                guard.check_photos(merged.losses, counts["changed"] + counts["unchanged"])
                 if not self.choice.reuse:
                     guard.check_reached(counts["unreached"])
                 if last and not changes.columns:
                     # A field that no row has tonight is a column of empty cells.
-                    columns = {*settled.columns, *(last.columns if listing.has_optional_fields else ())}
-                    guard.check_cells(settled.losses, columns, changes.retyped, counts, last)
+                    columns = {*merged.columns, *(last.columns if listing.has_optional_fields else ())}
+                    guard.check_cells(merged.losses, columns, changes.retyped, counts, last)
         except NotPublishedError:
             if self.source.options.fingerprint_column:  # It need not change when the images are put right.
                 clean(self.space, [self.space.shared], self._warn)
             raise
 
     def _is_unchanged(self, rows: Rows, listing: Listing) -> bool:
-        if not (self.base and rows.reuse and rows.settled.same_tables and rows.settled.same_features):
+        if (
+            not (self.base and rows.made_by.reuse)
+            or rows.merged.has_other_tables
+            or rows.merged.has_other_features
+        ):
             return False
         last = self.base.snapshot
         return (
@@ -260,27 +252,27 @@ class _Job:
             and self.rules == retention.stored(self.live)
         )
 
-    def _write(self, listing: Listing, types: dict[str, ColumnType], rows: Rows) -> Snapshot:
-        space, recipe, settled = self.space, self.choice.recipe, rows.settled
-        kept = self.base.snapshot if self.base and rows.reuse else None
-        features, items = assemble(settled, kept.features if kept else None, recipe.bins, space, self.monitor)
+    def _write(self, listing: Listing, types: Types, rows: Rows) -> Snapshot:
+        space, recipe, merged = self.space, self.choice.recipe, rows.merged
+        kept = self.base.snapshot if self.base and rows.made_by.reuse else None
+        features, items = write_rows(merged, kept.features if kept else None, recipe.bins, space)
         if kept and features == kept.features:
             stored = kept.codebooks
         else:
-            stored = write_codebooks(
-                space.root, f"{space.snapshot}/codebooks.zarr", rows.codebooks, rows.canary
+            stored = StoredCodebooks.written(
+                space.root, space.array("codebooks"), rows.made_by.codebooks, rows.made_by.canary
             )
-        borrowed = self.choice.borrowed if rows.reuse else bool(self.choice.borrowed)
+        borrowed = self.choice.borrowed if rows.made_by.reuse else bool(self.choice.borrowed)
         return Snapshot(
             recipe=recipe,
             codebooks=replace(stored, borrowed=borrowed, unseen=rows.unseen),
             features=features,
             items=items,
-            failures=failures_table(settled, space, self.monitor),
-            members=Table(f"{space.snapshot}/members.parquet", tuple(listing.members)),
+            failures=write_failures(merged, space),
+            members=Table(space.table("members"), tuple(listing.members)),
             columns={
                 name: types[name].name if name in types else _TYPE_NAMES.get(str(kind), str(kind))
-                for name, kind in settled.columns.items()
+                for name, kind in merged.columns.items()
             },
             decimal_marks={name: kind.mark for name, kind in types.items() if kind.mark},
             fed=listing.fed,

@@ -1,20 +1,21 @@
 """What a run works with, given what the index stores and what the caller named."""
 
-import dataclasses
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from btc_dask.errors import OptionError
-from btc_dask.features.recipe import RECIPE_OPTIONS, REVISION, Recipe
 from btc_dask.indexing.settings import RunOptions
-from btc_dask.options import options_of
-from btc_dask.redaction import redact
-from btc_dask.sources.entries import column_name
+from btc_dask.options import options_of, own
+from btc_dask.recipes import registry
+from btc_dask.recipes.recipe import Recipe
 from btc_dask.sources.settings import SourceOptions
 from btc_dask.sources.source import Source
-from btc_dask.storage import Location
-from btc_dask.store.record import Snapshot, StoredCodebooks
+from btc_dask.storage.columns import column_name
+from btc_dask.storage.location import Location
+from btc_dask.storage.redaction import redact
+from btc_dask.store.artifacts import StoredCodebooks
+from btc_dask.store.manifest import Snapshot
 from btc_dask.store.versions import open_record, read_record
 
 
@@ -32,7 +33,7 @@ class FeatureChoice:
 def choose_features(
     root: Location, last: Snapshot | None, given: Mapping[str, Any], run: RunOptions
 ) -> FeatureChoice:
-    named = {name: value for name, value in given.items() if name in RECIPE_OPTIONS}
+    named = {name: given[name] for name in registry.recipe_options() if name in given}
     if run.limit and last and not last.trial and not run.dry_run:
         raise OptionError(
             f"--limit would cut {root} down to {run.limit:,} items; make the trial in a new index"
@@ -42,19 +43,17 @@ def choose_features(
     if run.codebooks:
         lender = Location.parse(run.codebooks, root.storage_options)
         lent = _lent(lender, keeping)
-        sized = dataclasses.replace(lent.recipe, max_side=(keeping or lent).recipe.max_side)
-        choice = FeatureChoice(sized.changed(named), (lender, lent.codebooks), reuse=False, borrowed=True)
-        if differences := dataclasses.replace(choice.recipe, max_side=lent.recipe.max_side).differences(
-            lent.recipe
-        ):
+        sized = replace(lent.recipe, max_side=(keeping or lent).recipe.max_side)
+        choice = FeatureChoice(
+            registry.changed(sized, named), (lender, lent.codebooks), reuse=False, borrowed=True
+        )
+        if differences := replace(choice.recipe, max_side=lent.recipe.max_side).differences(lent.recipe):
             raise OptionError(f"the codebooks of {lender} were not trained with {', '.join(differences)}")
         if keeping and lent.codebooks.checksums != keeping.codebooks.checksums:
             raise OptionError(f"{root} has other codebooks than {lender}; pass --retrain to replace them")
     else:
-        recipe = (last.recipe if last else Recipe()).changed(named)
-        choice = FeatureChoice(
-            recipe if keeping else dataclasses.replace(recipe, revision=REVISION), None, reuse=False
-        )
+        recipe = registry.changed(last.recipe if last else registry.newest(), named, upgrade=not keeping)
+        choice = FeatureChoice(recipe, None, reuse=False)
     if not keeping:
         return choice
     if differences := choice.recipe.differences(keeping.recipe):
@@ -79,11 +78,7 @@ def _lent(lender: Location, keeping: Snapshot | None) -> Snapshot:
 
 def choose_source_options(last: Snapshot | None, given: Mapping[str, Any]) -> SourceOptions:
     """The stored options, under those named now. Empty text clears one."""
-    declared = options_of(SourceOptions)
-    stored = {
-        name: value for name, value in (last.source_options if last else {}).items() if name in declared
-    }
-    named = {name: value for name, value in given.items() if name in declared}
+    stored, named = own(SourceOptions, last.source_options if last else {}), own(SourceOptions, given)
     if named.get("column_types"):
         named["column_types"] = {**stored.get("column_types", {}), **named["column_types"]}
     for name in ("image_root", "metadata"):
@@ -95,7 +90,7 @@ def choose_source_options(last: Snapshot | None, given: Mapping[str, Any]) -> So
     for name in ("on", "feed_key"):
         if given.get(name) and not options.metadata:
             raise OptionError(
-                f"{declared[name].flag} says how a feed is joined, so it needs --metadata TABLE"
+                f"{options_of(options)[name].flag} says how a feed is joined, so it needs --metadata TABLE"
             )
     return options
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from btc_dask.errors import NotPublishedError
 from btc_dask.indexing.losses import LastRow, Losses
-from btc_dask.sources.cells import OPEN_IN_FEED
-from btc_dask.store.record import Snapshot
+from btc_dask.sources.tables.batches import OPEN_IN_FEED
+from btc_dask.store.manifest import Snapshot
 
 
 def usual(total: int, floor: int) -> int:

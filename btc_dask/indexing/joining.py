@@ -2,61 +2,45 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from btc_dask import execution
 from btc_dask.errors import SourceError
-from btc_dask.indexing.listing import Listing, spill_batch
+from btc_dask.indexing.listing import Listing, spill_batch, together
 from btc_dask.indexing.workspace import ORDER, Workspace
-from btc_dask.monitor import Monitor
+from btc_dask.runtime import execution
+from btc_dask.runtime.results import summed
 from btc_dask.sources import feed
-from btc_dask.sources.entries import metadata_of
 from btc_dask.sources.settings import SourceOptions
-from btc_dask.storage import Location
-from btc_dask.store.pieces import KeyRange, Piece, concatenate, read_piece, read_range
+from btc_dask.storage.columns import metadata_of
+from btc_dask.storage.location import Location
+from btc_dask.storage.pieces import Piece, concatenate, read_piece
+from btc_dask.storage.shuffle import Partition
 
 _SAMPLED_ROWS = 2**15
 
 
 def join_feed(
-    listing: Listing,
-    location: Location,
-    options: SourceOptions,
-    last_keys: Sequence[str],
-    space: Workspace,
-    monitor: Monitor,
+    listing: Listing, location: Location, options: SourceOptions, last_keys: Sequence[str], space: Workspace
 ) -> Listing:
-    shared = {"schema": listing.schema, "space": space}
     sample = listing.pieces[:: max(listing.rows // _SAMPLED_ROWS, 1)]
-    reading = execution.task(
-        _read_feed, location=location, options=options, last_keys=last_keys, sample=sample, **shared
+    reading = partial(_read_feed, location, options, last_keys, sample, listing.schema, space)
+    rows, keys = execution.run([execution.task(reading)], "Reading the feed")[0]
+    listed = space.partitions(listing.pieces, listing.schema)
+    keyed = summed(execution.run_each(_keyed, "Sorting", listed, key=keys[0], space=space))
+    schema = pa.schema([*listing.schema, rows.schema.field(feed.KEY), (ORDER, pa.string())])
+    items, whole = (
+        space.partitions(keyed, schema, ORDER, rows.pieces),
+        Partition(space.root, rows.pieces, rows.schema, feed.KEY),
     )
-    rows, keys = execution.run([reading], "Reading the feed", monitor)[0]
-    calls = ({"span": span, "pieces": span.select(listing.pieces)} for span in space.ranges(listing.pieces))
-    keyed = list(
-        chain.from_iterable(execution.run_each(_keyed, calls, "Sorting", monitor, key=keys[0], **shared))
-    )
-    joins = (
-        {"span": span, "items": span.select(keyed), "rows": _of_keys(span).select(rows.pieces)}
-        for span in space.ranges([*keyed, *rows.pieces])
-    )
-    joined = execution.run_each(
-        _join, joins, "Joining the feed", monitor, feed_schema=rows.schema, origin=location, **shared
-    )
-    return replace(
-        listing,
-        pieces=[piece for pieces, _ in joined for piece in pieces],
-        fed=sum(fed for _, fed in joined),
-        feed_columns=metadata_of(rows.schema),
-        feed_keys=keys,
-        has_optional_fields=listing.has_optional_fields or rows.has_optional_fields,
-        damaged=listing.damaged or rows.damaged,
-        schema=pa.schema([*listing.schema, *(field for field in rows.schema if field.name != feed.KEY)]),
-        evidence={**listing.evidence, **rows.evidence},
-    )
+    # A range may start among one key's items, and needs that key's row too.
+    theirs = (whole.within(replace(one.span, low=one.span.low.partition("\0")[0])) for one in items)
+    joined = execution.run_each(_join, "Joining the feed", items, theirs, origin=location, space=space)
+    schema = pa.schema([*listing.schema, *(field for field in rows.schema if field.name != feed.KEY)])
+    found = {"feed_columns": metadata_of(rows.schema), "feed_keys": keys, "is_public": listing.is_public}
+    return summed([replace(listing, pieces=[]), replace(rows, pieces=[]), *joined], schema=schema, **found)
 
 
 def _read_feed(
@@ -69,7 +53,7 @@ def _read_feed(
 ) -> tuple[Listing, list[str]]:
     on = options.on or "id"
     found = feed.read_feed(location, on, metadata_of(schema))
-    rows = Listing.of([spill_batch(batch, space, feed.KEY) for batch in found])
+    rows = together([spill_batch(batch, space, feed.KEY) for batch in found])
     if not rows.rows:
         raise SourceError(f"the feed {location} has no rows; nothing was published")
     columns = feed.keys_for(on, schema.names)[1]
@@ -80,32 +64,15 @@ def _read_feed(
     return rows, feed.choose_key(items, keys, on, options.feed_key, last_keys, location)
 
 
-def _keyed(span: KeyRange, pieces: list[Piece], key: str, schema: pa.Schema, space: Workspace) -> list[Piece]:
-    items = read_range(space.root, pieces, span, "id", schema)
+def _keyed(partition: Partition, key: str, space: Workspace) -> list[Piece]:
+    items = partition.read()
     keys = feed.item_keys(items, key)
     return space.spill_by(items.append_column(feed.KEY, keys), keys)
 
 
-def _of_keys(span: KeyRange) -> KeyRange:
-    """A range may start among one key's items, and needs that key's row too."""
-    return replace(span, low=span.low.partition("\0")[0])
-
-
-def _join(
-    span: KeyRange,
-    items: list[Piece],
-    rows: list[Piece],
-    schema: pa.Schema,
-    feed_schema: pa.Schema,
-    origin: Location,
-    space: Workspace,
-) -> tuple[list[Piece], int]:
-    schema = pa.schema([*schema, feed_schema.field(feed.KEY), (ORDER, pa.string())])
-    left = read_range(space.root, items, span, ORDER, schema).drop_columns(ORDER)
+def _join(items: Partition, rows: Partition, origin: Location, space: Workspace) -> Listing:
     pieces, fed = [], 0
-    for joined in feed.join(
-        left, read_range(space.root, rows, _of_keys(span), feed.KEY, feed_schema), origin
-    ):
+    for joined in feed.join(items.read().drop_columns(ORDER), rows.read(), origin):
         pieces += space.spill(joined, "id")
         fed += pc.sum(joined[feed.FED]).as_py()
-    return pieces, fed
+    return Listing(pieces, fed=fed)

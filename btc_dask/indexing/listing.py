@@ -4,27 +4,28 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
-from typing import Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from toolz import partition_all
 
-from btc_dask import execution
 from btc_dask.errors import SourceError
 from btc_dask.indexing.workspace import ORDER, Workspace
-from btc_dask.monitor import Monitor
-from btc_dask.redaction import redact_cells, redact_ids
-from btc_dask.sources.batching import gathered
-from btc_dask.sources.cells import Batch, as_text
-from btc_dask.sources.columns import Evidence, add_evidence, gather_evidence
-from btc_dask.sources.entries import ENTRY, check_columns, first_repeat, metadata_of, with_column
-from btc_dask.sources.rows import locate
+from btc_dask.runtime import execution
+from btc_dask.runtime.results import summed
+from btc_dask.sources.discovery import Container, Discovery, list_container
+from btc_dask.sources.entries import ENTRY
 from btc_dask.sources.source import Source
-from btc_dask.sources.survey import Container, Survey, list_container
-from btc_dask.storage import Location
-from btc_dask.store.pieces import KeyRange, Piece, concatenate, read_piece, read_range
-from btc_dask.store.snapshot import write_part
+from btc_dask.sources.tables.batches import Batch
+from btc_dask.sources.tables.column_types import Evidence, gather_evidence
+from btc_dask.sources.tables.paths import locate
+from btc_dask.storage.batching import gathered
+from btc_dask.storage.columns import as_text, check_columns, first_repeat, metadata_of, with_columns
+from btc_dask.storage.location import Location
+from btc_dask.storage.pieces import Piece, concatenate, read_piece
+from btc_dask.storage.redaction import redact_cells, redact_ids
+from btc_dask.storage.shuffle import Partition
+from btc_dask.store.artifacts import Table
 
 _MOST_LISTING_TASKS = 512
 _SECONDS_PER_LISTED_BYTE = 2e-9
@@ -55,18 +56,10 @@ class Listing:
     def rows(self) -> int:
         return sum(piece.rows for piece in self.pieces)
 
-    @classmethod
-    def of(cls, parts: Sequence[Self]) -> Self:
-        return cls(
-            [piece for part in parts for piece in part.pieces],
-            _common_schema([part.schema for part in parts] or [ENTRY]),
-            add_evidence(*(part.evidence for part in parts)),
-            [piece for part in parts for piece in part.members],
-            sum(part.ignored for part in parts),
-            max((part.damaged for part in parts), default=""),
-            parts[0].is_public if parts else None,
-            any(part.has_optional_fields for part in parts),
-        )
+
+def together(parts: Sequence[Listing]) -> Listing:
+    parts = parts or [Listing()]
+    return summed(parts, schema=_common_schema([one.schema for one in parts]), is_public=parts[0].is_public)
 
 
 def _common_schema(schemas: Sequence[pa.Schema]) -> pa.Schema:
@@ -79,19 +72,22 @@ def _common_schema(schemas: Sequence[pa.Schema]) -> pa.Schema:
 
 
 def list_source(
-    source: Source, space: Workspace, known_members: Sequence[Piece], limit: int | None, monitor: Monitor
+    source: Source, space: Workspace, known_members: Sequence[Piece], limit: int | None
 ) -> Listing:
     """`known_members` are the last version's listings of containers."""
-    calls = ({"piece": piece} for piece in known_members)
-    found = execution.run_each(_containers_in, calls, "Reading the last listing", monitor, root=space.root)
+    found = execution.run_each(_containers_in, "Reading the last listing", known_members, root=space.root)
     known = dict(zip(known_members, found, strict=True))
     paths = frozenset(chain.from_iterable(found))
-    survey_task = execution.task(_survey, source=source, known=paths, space=space, limit=limit)
-    listing, survey = execution.run([survey_task], "Listing", monitor)[0]
-    if survey.is_table:
-        listing = _locate_all(listing, source, space, monitor)
-    elif survey.containers:
-        listing = Listing.of([listing, *_list_containers(survey, known, space, monitor)])
+    discovering = execution.task(_discover, source=source, known=paths, space=space, limit=limit)
+    listing, discovery = execution.run([discovering], "Listing")[0]
+    if (
+        discovery.is_table
+    ):  # Each task takes a stretch of the sorted paths, so a bucket is listed in parallel.
+        parts = space.partitions(listing.pieces, listing.schema.append(pa.field(ORDER, pa.string())), ORDER)
+        located = together(execution.run_each(_locate, "Finding images", parts, source=source, space=space))
+        listing = replace(listing, pieces=located.pieces, has_shared_photos=located.has_shared_photos)
+    elif discovery.containers:
+        listing = together([listing, *_list_containers(discovery, known, space)])
         # Whether a container was listed now or earlier must not change the order of the columns.
         metadata = map(listing.schema.field, sorted(metadata_of(listing.schema)))
         listing = replace(listing, schema=pa.schema([*ENTRY, *metadata]))
@@ -102,9 +98,10 @@ def list_source(
 
 
 def _redacted(table: pa.Table) -> pa.Table:
-    for name in metadata_of(table.schema):
-        table = with_column(table, name, redact_cells(table[name]))
-    return with_column(table, "id", redact_ids(table["id"])) if "id" in table.column_names else table
+    cells = {name: redact_cells(table[name]) for name in metadata_of(table.schema)}
+    return with_columns(
+        table, cells | ({"id": redact_ids(table["id"])} if "id" in table.column_names else {})
+    )
 
 
 def spill_batch(batch: Batch, space: Workspace, key: str, within: str | None = None) -> Listing:
@@ -121,18 +118,20 @@ def spill_batch(batch: Batch, space: Workspace, key: str, within: str | None = N
     )
 
 
-def _survey(
+def _discover(
     source: Source, known: frozenset[str], space: Workspace, limit: int | None
-) -> tuple[Listing, Survey]:
-    survey = Survey(source, known)
-    found: Iterator[Batch] = survey.batches()
+) -> tuple[Listing, Discovery]:
+    discovery = Discovery(source, known)
+    found: Iterator[Batch] = discovery.batches()
     if limit:  # A trial opens only as many containers as it needs, here.
-        members = (Batch(table) for one in survey.containers for table in list_container(source, one))
+        members = (Batch(table) for one in discovery.containers for table in list_container(source, one))
         found = _first_rows(chain(found, members), limit)
-    listing = Listing.of(
-        [spill_batch(batch, space, "id", within="_file" if survey.is_table else None) for batch in found]
+    listing = together(
+        [spill_batch(batch, space, "id", within="_file" if discovery.is_table else None) for batch in found]
     )
-    return replace(listing, ignored=survey.ignored), replace(survey, containers=[]) if limit else survey
+    return replace(listing, ignored=discovery.ignored), replace(
+        discovery, containers=[]
+    ) if limit else discovery
 
 
 def _first_rows(found: Iterable[Batch], limit: int) -> Iterator[Batch]:
@@ -142,53 +141,37 @@ def _first_rows(found: Iterable[Batch], limit: int) -> Iterator[Batch]:
             return
 
 
-def _locate_all(listing: Listing, source: Source, space: Workspace, monitor: Monitor) -> Listing:
-    """Each task takes a stretch of the sorted paths, so a bucket is listed once, in parallel."""
-    calls = ({"span": span, "pieces": span.select(listing.pieces)} for span in space.ranges(listing.pieces))
-    constants = {"schema": listing.schema, "source": source, "space": space}
-    found = execution.run_each(_locate, calls, "Finding images", monitor, **constants)
-    pieces = [piece for some, _ in found for piece in some]
-    return replace(listing, pieces=pieces, has_shared_photos=any(is_shared for _, is_shared in found))
-
-
-def _locate(
-    span: KeyRange, pieces: list[Piece], schema: pa.Schema, source: Source, space: Workspace
-) -> tuple[list[Piece], bool]:
-    entries = read_range(
-        space.root, pieces, span, ORDER, schema.append(pa.field(ORDER, pa.string()))
-    ).drop_columns(ORDER)
+def _locate(partition: Partition, source: Source, space: Workspace) -> Listing:
+    entries = partition.read().drop_columns(ORDER)
     is_shared = first_repeat(entries["id"].filter(pc.equal(entries["id"], entries["_file"]))) is not None
-    return space.spill(locate(entries, source), "id"), is_shared
+    return Listing(space.spill(locate(entries, source), "id"), has_shared_photos=is_shared)
 
 
-def name_shared_photos(listing: Listing, product: str, space: Workspace, monitor: Monitor) -> Listing:
+def name_shared_photos(listing: Listing, product: str, space: Workspace) -> Listing:
     """Where ids are paths, a photo that several products use is `path#product` for each.
 
     That moves it among the ids, perhaps to another task's range, so it is a step of its own.
     """
-    calls = ({"span": span, "pieces": span.select(listing.pieces)} for span in space.ranges(listing.pieces))
-    constants = {"schema": listing.schema, "product": product, "space": space}
-    found = execution.run_each(_name_shared, calls, "Naming shared photos", monitor, **constants)
-    return replace(listing, pieces=list(chain.from_iterable(found)))
+    parts = space.partitions(listing.pieces, listing.schema)
+    found = execution.run_each(_name_shared, "Naming shared photos", parts, product=product, space=space)
+    return replace(listing, pieces=summed(found))
 
 
-def _name_shared(
-    span: KeyRange, pieces: list[Piece], schema: pa.Schema, product: str, space: Workspace
-) -> list[Piece]:
-    entries = read_range(space.root, pieces, span, "id", schema)
+def _name_shared(partition: Partition, product: str, space: Workspace) -> list[Piece]:
+    entries = partition.read()
     ids = entries["id"]
     is_shared = pc.and_(
         pc.is_in(ids, ids[1:].filter(pc.equal(ids[1:], ids[:-1]))), pc.equal(ids, entries["_file"])
     )
     longer = pc.binary_join_element_wise(ids, as_text(entries[product], product).fill_null(""), "#")
-    named = with_column(entries, "id", pc.if_else(is_shared, longer, ids))
+    named = with_columns(entries, {"id": pc.if_else(is_shared, longer, ids)})
     shared = named.select(["id", "_file", product]).filter(is_shared).sort_by("id")
     if (at := first_repeat(shared["id"])) is not None:
         raise SourceError(f'"{shared["_file"][at]}" is listed twice for the product "{shared[product][at]}"')
     return space.spill(named, "id")
 
 
-def _containers_in(root: Location, piece: Piece) -> dict[str, str]:
+def _containers_in(piece: Piece, root: Location) -> dict[str, str]:
     """The fingerprint of each container that a piece lists members of."""
     pairs = (
         read_piece(root, piece, ["_file", "_fingerprint"]).group_by(["_file", "_fingerprint"]).aggregate([])
@@ -197,10 +180,10 @@ def _containers_in(root: Location, piece: Piece) -> dict[str, str]:
 
 
 def _list_containers(
-    survey: Survey, known: dict[Piece, dict[str, str]], space: Workspace, monitor: Monitor
+    discovery: Discovery, known: dict[Piece, dict[str, str]], space: Workspace
 ) -> list[Listing]:
     """Unchanged containers are not opened: their entries are copied from the last listing."""
-    present = {one.file.path: one.file.fingerprint for one in survey.containers}
+    present = {one.file.path: one.file.fingerprint for one in discovery.containers}
     unchanged = {
         piece: [
             path for path, fingerprint in listed.items() if fingerprint and present.get(path) == fingerprint
@@ -208,15 +191,17 @@ def _list_containers(
         for piece, listed in known.items()
     }
     copied = set(chain.from_iterable(unchanged.values()))
-    fresh = [one for one in survey.containers if one.file.path not in copied]
-    monitor.expect(sum(one.file.size for one in fresh) * _SECONDS_PER_LISTED_BYTE)
+    fresh = [one for one in discovery.containers if one.file.path not in copied]
+    execution.expect(sum(one.file.size for one in fresh) * _SECONDS_PER_LISTED_BYTE)
     tasks = min(8 * execution.thread_count(), _MOST_LISTING_TASKS)
     work = [
         *(partial(_copied, space.root, piece, paths) for piece, paths in unchanged.items() if paths),
-        *(partial(_opened, survey.source, group) for group in partition_all(len(fresh) // tasks + 1, fresh)),
+        *(
+            partial(_opened, discovery.source, group)
+            for group in partition_all(len(fresh) // tasks + 1, fresh)
+        ),
     ]
-    calls = ({"tables": tables, "number": number} for number, tables in enumerate(work))
-    return execution.run_each(_list_members, calls, "Listing archives", monitor, space=space)
+    return execution.run_each(_list_members, "Listing archives", work, range(len(work)), space=space)
 
 
 def _copied(root: Location, piece: Piece, paths: list[str]) -> Iterator[pa.Table]:
@@ -236,8 +221,8 @@ def _list_members(tables: Callable[[], Iterator[pa.Table]], number: int, space: 
         table = table.drop_columns(
             [name for name in metadata_of(table.schema) if table[name].null_count == len(table)]
         )
-        stored = write_part(space.root, f"{space.snapshot}/members.parquet", number * 10**6 + place, table)
+        stored = Table(space.table("members")).write_part(space.root, number * 10**6 + place, table)
         parts.append(
             replace(spill_batch(Batch(table, has_optional_fields=True), space, "id"), members=[stored])
         )
-    return Listing.of(parts)
+    return together(parts)

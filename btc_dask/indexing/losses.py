@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 import xxhash
 from numpy.typing import NDArray
 
-from btc_dask.sources.cells import OPEN_IN_FEED, OPEN_IN_TABLE
-from btc_dask.sources.entries import metadata_of
 from btc_dask.sources.feed import FED
+from btc_dask.sources.tables.batches import OPEN_IN_FEED, OPEN_IN_TABLE
+from btc_dask.storage.columns import count, metadata_of
 
 _FEW = 1000  # Of more changed photos in a range, only those that repeat within it are passed on.
 
@@ -37,24 +37,15 @@ class Losses:
     filled: Counter[str] = field(default_factory=Counter)
     #: Items whose row has gone from the feed.
     unfed: int = 0
-    #: `(items, 2)`: a hash of each changed photo as it is, and as it was.
-    photos: NDArray[np.uint64] = field(default_factory=lambda: np.empty((0, 2), np.uint64))
+    #: `(items, 2)` for each range: a hash of each changed photo as it is, and as it was.
+    photos: list[NDArray[np.uint64]] = field(default_factory=list)
     last_rows: list[LastRow] = field(default_factory=list)
-
-    @classmethod
-    def of(cls, parts: Sequence[Self]) -> Self:
-        return cls(
-            sum((one.filled_before for one in parts), Counter[str]()),
-            sum((one.filled for one in parts), Counter[str]()),
-            sum(one.unfed for one in parts),
-            np.concatenate([one.photos for one in parts]),
-            [row for one in parts for row in one.last_rows],
-        )
 
     @property
     def merged_photos(self) -> int:
         """How many different photos became the same as another, as they do under a placeholder."""
-        return max(len(np.unique(self.photos[:, 1])) - len(np.unique(self.photos[:, 0])), 0)
+        now, before = np.concatenate(self.photos).T
+        return max(len(np.unique(before)) - len(np.unique(now)), 0)
 
 
 def measure(entries: pa.Table, old: pa.Table, found: pa.Table, feed_columns: Sequence[str]) -> Losses:
@@ -73,9 +64,9 @@ def measure(entries: pa.Table, old: pa.Table, found: pa.Table, feed_columns: Seq
         unfed = int((np.any(had_cells, axis=0) & ~entries[FED].to_numpy()).sum())
     return Losses(
         Counter({name: int(flags.sum()) for name, flags in before.items()}),
-        Counter({name: pc.sum(flags).as_py() or 0 for name, flags in filled.items()}),
+        Counter({name: count(flags) for name, flags in filled.items()}),
         unfed,
-        _changed_photos(entries["_digest"], found),
+        [_changed_photos(entries["_digest"], found)],
         _last_rows(entries, old, places),
     )
 

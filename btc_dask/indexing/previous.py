@@ -3,7 +3,7 @@
 import contextlib
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Self
 
 import msgspec
@@ -13,9 +13,11 @@ import pyarrow.compute as pc
 
 from btc_dask.errors import BadIndexError
 from btc_dask.indexing.workspace import Workspace
-from btc_dask.storage import Location
-from btc_dask.store.pieces import KeyRange, Piece, concatenate, numbered, read_piece, read_range, write_pieces
-from btc_dask.store.record import Snapshot
+from btc_dask.storage.columns import by_id
+from btc_dask.storage.pieces import Piece, concatenate, numbered, read_piece, write_pieces
+from btc_dask.storage.shuffle import KeyRange, Partition
+from btc_dask.store import layout
+from btc_dask.store.manifest import Snapshot
 
 DIGEST = pa.binary(16)
 #: `retry` marks the failures that may pass by themselves. The others are tried when the file changes.
@@ -45,50 +47,39 @@ _RENEWED = pa.schema({"id": pa.string(), "_validators": pa.string()})
 @dataclass(frozen=True)
 class Previous:
     #: With the row at which each piece starts.
-    items: dict[Piece, int] = field(default_factory=dict)
-    failures: tuple[Piece, ...] = ()
+    items: dict[Piece, int]
+    failures: Partition
     #: Validators that web servers have renewed on nights with nothing to publish.
-    renewed: tuple[Piece, ...] = ()
+    renewed: Partition
 
     @classmethod
-    def of(cls, snapshot: Snapshot | None, space: Workspace) -> Self:
-        if snapshot is None:
-            return cls()
-        renewed: tuple[Piece, ...] = ()
+    def of(cls, last: Snapshot | None, space: Workspace) -> Self:
+        root, renewed = space.root, list[Piece]()
+        items, failures = (last.items.pieces, last.failures.pieces) if last else ((), ())
         with contextlib.suppress(FileNotFoundError, msgspec.MsgspecError):
-            renewed = msgspec.json.decode(
-                (space.root / space.notes / "validators.json").read(), type=tuple[Piece, ...]
-            )
-        return cls(numbered(snapshot.items.pieces), snapshot.failures.pieces, renewed)
+            if last:
+                renewed = msgspec.json.decode(
+                    (root / space.notes / layout.VALIDATORS).read(), type=list[Piece]
+                )
+        return cls(numbered(items), Partition(root, failures, FAILURE), Partition(root, renewed, _RENEWED))
 
     def within(self, span: KeyRange) -> Self:
         items = {one: self.items[one] for one in span.select(self.items)}
-        return type(self)(items, tuple(span.select(self.failures)), tuple(span.select(self.renewed)))
+        return type(self)(items, self.failures.within(span), self.renewed.within(span))
 
-    def read_items(self, root: Location, span: KeyRange, columns: Sequence[str] | None = None) -> pa.Table:
+    def read_items(self, columns: Sequence[str] | None = None) -> pa.Table:
         """With each one's `_row`, and with `_validators` even if the version has no such column."""
-        tables = [
-            span.cut(
-                read_piece(root, piece, columns).append_column(
-                    "_row", [np.arange(start, start + piece.rows)]
-                ),
-                "id",
-            )
-            for piece, start in self.items.items()
-        ]
+        root, span, tables = self.failures.root, self.failures.span, []
+        for piece, start in self.items.items():
+            rows = np.arange(start, start + piece.rows)
+            tables.append(span.cut(read_piece(root, piece, columns).append_column("_row", [rows]), "id"))
         return concatenate([*tables, PLACE.append(pa.field("_row", pa.int64())).empty_table()])
 
-    def read_failures(self, root: Location, span: KeyRange) -> pa.Table:
-        return read_range(root, self.failures, span, "id", FAILURE)
-
-    def latest_validators(self, root: Location, span: KeyRange, items: pa.Table) -> pa.ChunkedArray:
+    def latest_validators(self, items: pa.Table) -> pa.ChunkedArray:
         try:
-            renewed = read_range(root, self.renewed, span, "id", _RENEWED)
+            return pc.coalesce(by_id(self.renewed.read(), items)["_validators"], items["_validators"])
         except BadIndexError:  # They only spare requests.
             return items["_validators"]
-        return pc.coalesce(
-            renewed["_validators"].take(pc.index_in(items["id"], renewed["id"])), items["_validators"]
-        )
 
 
 def write_renewed(items: pa.Table, space: Workspace) -> list[Piece]:
@@ -98,6 +89,8 @@ def write_renewed(items: pa.Table, space: Workspace) -> list[Piece]:
 
 def keep_renewed(pieces: Sequence[Piece], previous: Previous, space: Workspace) -> None:
     """Put these in the place of the last ones, for the next run from the same version."""
-    if pieces or previous.renewed:
-        (space.root / space.notes / "validators.json").write(msgspec.json.encode(pieces), durable=False)
-        (space.root / space.notes).remove([piece.path.rpartition("/")[2] for piece in previous.renewed])
+    if pieces or previous.renewed.pieces:
+        (space.root / space.notes / layout.VALIDATORS).write(msgspec.json.encode(pieces), durable=False)
+        (space.root / space.notes).remove(
+            [piece.path.rpartition("/")[2] for piece in previous.renewed.pieces]
+        )

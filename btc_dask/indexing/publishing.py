@@ -6,7 +6,7 @@ from dataclasses import replace
 from btc_dask.errors import BadIndexError, StorageError
 from btc_dask.indexing.workspace import Workspace
 from btc_dask.store import retention, versions
-from btc_dask.store.record import Record, Snapshot, now
+from btc_dask.store.manifest import Record, Snapshot, now
 from btc_dask.store.settings import Retention
 
 
@@ -20,7 +20,7 @@ def publish(
 ) -> Record:
     """Create exactly the version after the `live` ones, or after any that kept their rows."""
     root, folders, base = space.root, retention.run_folders(space.root), live[-1] if live else None
-    if not space.lease.exists():
+    if not (root / space.lease).exists():
         raise BadIndexError(f"this job was taken for dead, and its files in {root} were pruned; run it again")
     while True:
         record = _next_record(snapshot, counts, live[-1] if live else None, space.run)
@@ -36,8 +36,9 @@ def publish(
 
 
 def _next_record(snapshot: Snapshot, counts: dict[str, int], last: Record | None, run: str) -> Record:
-    recipe = snapshot.recipe
-    tuned = last if last and last.weights.keys() == recipe.parts.keys() else None
+    parts = snapshot.recipe.parts
+    weights = {part.name: 1.0 for part in parts}
+    tuned = last if last and last.weights.keys() == weights.keys() else None
     return Record(
         version=last.version + 1 if last else 1,
         run=run,
@@ -45,8 +46,8 @@ def _next_record(snapshot: Snapshot, counts: dict[str, int], last: Record | None
         action="index",
         basis=run,
         counts=counts,
-        distance=tuned.distance if tuned else recipe.default_distance,
-        weights=tuned.weights if tuned else recipe.default_weights,
+        distance=tuned.distance if tuned else parts[0].distance,
+        weights=tuned.weights if tuned else weights,
         snapshot=snapshot,
     )
 

@@ -3,8 +3,8 @@
 Codebooks learn from whatever the source held on the first night, which may be placeholders or three photos.
 """
 
-from btc_dask.storage import Location
-from btc_dask.store.record import Record
+from btc_dask.storage.location import Location
+from btc_dask.store.manifest import Record
 from btc_dask.store.versions import read_record
 
 #: A look is due once this share of the items, and so many or all, have come or gone since the last.

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from btc_dask.features.recipe import RECIPE_OPTIONS
-from btc_dask.options import option, options_of
+from btc_dask.options import Option, option, options_of
+from btc_dask.recipes.registry import recipe_options
 from btc_dask.sources.settings import SourceOptions
 from btc_dask.store.settings import Retention
 
@@ -12,7 +12,7 @@ from btc_dask.store.settings import Retention
 class RunOptions:
     retrain: bool = option(False, "Make new codebooks and features; options not named anew are kept.")
     codebooks: str | None = option(
-        None, "Use another index's recipe and codebooks instead of training.", kind=str, metavar="OTHER_INDEX"
+        None, "Use another index's recipe and codebooks instead of training.", metavar="OTHER_INDEX"
     )
     limit: int | None = option(None, "Make a trial of the first N images.", kind=int, low=1, metavar="N")
     dry_run: bool = option(False, "Say what would change, and decode and publish nothing.")
@@ -20,9 +20,6 @@ class RunOptions:
     release: bool = option(False, "Update an index that a rollback holds.")
 
 
-BUILD_OPTIONS = {
-    **RECIPE_OPTIONS,
-    **options_of(SourceOptions),
-    **options_of(RunOptions),
-    **options_of(Retention),
-}
+def build_options() -> list[Option]:
+    declared = recipe_options() | options_of(SourceOptions) | options_of(RunOptions) | options_of(Retention)
+    return list(declared.values())

@@ -5,24 +5,24 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 from toolz import partition_all
 
-from btc_dask import execution
-from btc_dask.features.distances import Metric
-from btc_dask.monitor import Monitor
+from btc_dask.kernels.distances import Metric
 from btc_dask.pairs.nearest import Found, choose_effort, nearest
-from btc_dask.pairs.scratch import Scratch, dump, load, scratch_for
-from btc_dask.pairs.shelves import Batch, Shelves, rows_in, shelve
+from btc_dask.pairs.partitions import Partitions, QueryBatch, partition_rows, rows_in
+from btc_dask.pairs.scratch import Scratch, scratch_for
 from btc_dask.pairs.survey import Scope, cell_rows, survey
-from btc_dask.results import Result
-from btc_dask.retrieval.settings import NeighborOptions
-from btc_dask.storage import Location
-from btc_dask.store import export
+from btc_dask.runtime import execution, monitor
+from btc_dask.runtime.results import Result
+from btc_dask.search.settings import NeighborOptions
+from btc_dask.storage import export
+from btc_dask.storage.location import Location
 
 _log = logging.getLogger(__name__)
 
@@ -45,129 +45,92 @@ class NeighborsReport(Result):
     seconds: float
 
 
-@dataclass(frozen=True)
-class _Outcome:
-    scratch: Scratch
-    parts: int
-    queries: int
-    is_approximate: bool
-    recall: float
-    resumed: int
-
-
-def neighbors_table(
-    scope: Scope, metric: Metric, options: NeighborOptions, monitor: Monitor
-) -> tuple[pa.Table, float]:
+def neighbors_table(scope: Scope, metric: Metric, options: NeighborOptions) -> tuple[pa.Table, float]:
     """Sorted by id and rank, and the recall."""
-    with _computed(scope, metric, options, None, monitor) as outcome:
-        table = pa.concat_tables(_parts(outcome.scratch, outcome.parts))
-    return table.sort_by("id"), outcome.recall
+    with _computed(scope, metric, options, None) as (scratch, parts, report):
+        table = pa.concat_tables(map(scratch.read_part, parts))
+    return table.sort_by("id"), report.recall
 
 
-def write_neighbors(
-    scope: Scope, metric: Metric, options: NeighborOptions, out: Location, monitor: Monitor
-) -> NeighborsReport:
+def write_neighbors(scope: Scope, metric: Metric, options: NeighborOptions, out: Location) -> NeighborsReport:
     started = time.monotonic()
-    with _computed(scope, metric, options, out, monitor) as outcome:
-        joining = {"scratch": outcome.scratch, "parts": outcome.parts, "out": out}
-        if outcome.scratch.is_shared:
-            (rows,) = execution.run_each(_join, [joining], "Writing", monitor)
-        else:
-            rows = _join(outcome.scratch, outcome.parts, out)
-    return NeighborsReport(
-        out=str(out),
-        version=scope.chunks[0].version,
-        queries=outcome.queries,
-        rows=rows,
-        approximate=outcome.is_approximate,
-        recall=outcome.recall,
-        resumed=outcome.resumed,
-        seconds=round(time.monotonic() - started, 3),
-    )
+    with _computed(scope, metric, options, out) as (scratch, parts, report):
+        write = partial(_write, scratch, parts)
+        rows = execution.run_each(write, "Writing", [out])[0] if scratch.is_shared else write(out)
+    return replace(report, rows=rows, seconds=round(time.monotonic() - started, 3))
 
 
 @contextmanager
 def _computed(
-    scope: Scope, metric: Metric, options: NeighborOptions, out: Location | None, monitor: Monitor
-) -> Iterator[_Outcome]:
+    scope: Scope, metric: Metric, options: NeighborOptions, out: Location | None
+) -> Iterator[tuple[Scratch, range, NeighborsReport]]:
+    """The finished parts, and all that is known before they are written."""
     top, first = min(options.top, scope.rows), scope.chunks[0]
-    content = (
-        first.features.checksums,
-        [chunk.piece.crc32 for chunk in scope.chunks],
-        scope.layout,
-        cell_rows(),
-    )
+    content = first.features.checksums, [one.piece.crc32 for one in scope.chunks], scope.spec, cell_rows()
     job = f"{content} {scope.candidates} {scope.queries} {scope.same} {metric} {top} {options.approximate}"
     with scratch_for(job, out, first.root, first.version) as scratch:
-        found = survey(scope, metric.terms(), options.approximate, monitor)
-        shelves = shelve(scope, found, top + 1, scratch, monitor)  # One may be the query's own.
+        found = survey(scope, metric.terms(), options.approximate)
+        partitions = partition_rows(scope, found, top + 1, scratch)  # One may be the query's own.
         effort, recall = (
-            choose_effort(shelves, found.trial, top, monitor) if found.cells.trees else (None, 1.0)
+            choose_effort(partitions, found.held_out, top) if found.quantizer.trees else (None, 1.0)
         )
         pairs = int(effort * found.sizes.mean() if effort else scope.rows)
         size = min(_PAIRS_IN_A_PART // pairs, _HITS_IN_A_PART // top, found.queries // _FEWEST_PARTS)
-        parts, finished = shelves.batches(max(size, _SMALLEST_PART)), set(scratch.folder.names())
-        left = {at: one for at, one in enumerate(parts) if scratch.file("part", at).name not in finished}
+        parts, finished = partitions.batches(max(size, _SMALLEST_PART)), set(scratch.folder.names())
+        left = {at: one for at, one in enumerate(parts) if scratch.name("part", at) not in finished}
         if left:
-            _announce(shelves, list(left.values()), effort, top, monitor)
+            _announce(partitions, list(left.values()), effort, top)
         for wave in partition_all(_PARTS_AT_ONCE, left):
-            shared = execution.constant(shelves)
+            shared = execution.constant(partitions)
             tasks = [
                 execution.task(_part, shared, batch=left[at], number=at, effort=effort, top=top)
                 for at in wave
             ]
-            execution.run(
-                tasks, "Finding neighbours", monitor, sizes=[left[at].stop - left[at].start for at in wave]
-            )
-        yield _Outcome(scratch, len(parts), found.queries, bool(effort), recall, len(parts) - len(left))
+            execution.run(tasks, "Finding neighbours", sizes=[left[at].stop - left[at].start for at in wave])
+        facts = str(out), first.version, found.queries, 0, bool(effort), recall, len(parts) - len(left), 0
+        yield scratch, range(len(parts)), NeighborsReport(*facts)
 
 
-def _announce(
-    shelves: Shelves, left: Sequence[Batch], effort: int | None, top: int, monitor: Monitor
-) -> None:
+def _announce(partitions: Partitions, left: Sequence[QueryBatch], effort: int | None, top: int) -> None:
     """From a few queries of a few parts, timed where they will run."""
-    tried, shared = list(left[:: -(-len(left) // 4)]), execution.constant(shelves)
+    tried, shared = list(left[:: -(-len(left) // 4)]), execution.constant(partitions)
     tasks = [execution.task(_seconds_each, shared, batch=one, effort=effort, top=top) for one in tried]
     queries, threads = sum(one.stop - one.start for one in left), min(execution.thread_count(), len(left))
     seconds = queries * np.mean(execution.run(tasks)) / threads
     duration = timedelta(seconds=math.ceil(seconds))
     estimate = f"{queries:,} queries should take about {duration} (h:mm:ss) on {threads} thread(s)."
-    estimate += " --approximate would be much quicker." * bool(seconds > 600 and not shelves.cells.trees)
+    estimate += " --approximate would be much quicker." * bool(
+        seconds > 600 and not partitions.quantizer.trees
+    )
     _log.info("%s", estimate)
-    monitor.announce(estimate)
+    monitor.current().announce(estimate)
 
 
-def _found(shelves: Shelves, queries: pa.Table, home: int, effort: int | None, top: int) -> Found:
-    probes = shelves.probes(queries, effort)
-    return nearest(shelves, rows_in(queries), queries["owner"].to_numpy(), probes, top, home)
+def _found(partitions: Partitions, queries: pa.Table, home: int, effort: int | None, top: int) -> Found:
+    probes = partitions.probes(queries, effort)
+    return nearest(partitions, rows_in(queries), queries["owner"].to_numpy(), probes, top, home)
 
 
-def _seconds_each(shelves: Shelves, batch: Batch, effort: int | None, top: int) -> float:
-    some = shelves.queries(batch)[: 512 if effort else 32]
-    _found(shelves, some[:1], batch.shelf, effort, top)  # It may have to compile.
-    return _found(shelves, some, batch.shelf, effort, top).scanning_seconds / len(some)
+def _seconds_each(partitions: Partitions, batch: QueryBatch, effort: int | None, top: int) -> float:
+    some = partitions.queries(batch)[: 512 if effort else 32]
+    _found(partitions, some[:1], batch.partition, effort, top)  # It may have to compile.
+    return _found(partitions, some, batch.partition, effort, top).scanning_seconds / len(some)
 
 
-def _part(shelves: Shelves, batch: Batch, number: int, effort: int | None, top: int) -> None:
-    queries = shelves.queries(batch)
-    found = _found(shelves, queries, batch.shelf, effort, top)
+def _part(partitions: Partitions, batch: QueryBatch, number: int, effort: int | None, top: int) -> None:
+    queries = partitions.queries(batch)
+    found = _found(partitions, queries, batch.partition, effort, top)
     columns = {
         "id": queries["id"].take(found.query),
         "rank": found.place + 1,
         "neighbor": found.items["id"],
         "distance": found.distance.astype(np.float64),
     }
-    if shelves.has_products:
-        columns |= {
-            "product": queries["product"].take(found.query),
-            "neighbor_product": found.items["product"],
-        }
-    shelves.scratch.file("part", number).write(dump(pa.table(columns)))
+    if partitions.has_products:
+        columns["product"] = queries["product"].take(found.query)
+        columns["neighbor_product"] = found.items["product"]
+    partitions.scratch.write_part(number, pa.table(columns))
 
 
-def _parts(scratch: Scratch, count: int) -> Iterator[pa.Table]:
-    return (load(scratch.file("part", number)) for number in range(count))
-
-
-def _join(scratch: Scratch, parts: int, out: Location) -> int:
-    return export.write_tables(_parts(scratch, parts), out)
+def _write(scratch: Scratch, parts: range, out: Location) -> int:
+    return export.write_tables(map(scratch.read_part, parts), out)

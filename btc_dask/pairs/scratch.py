@@ -7,14 +7,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
+import google_crc32c
+import numpy as np
 import pyarrow as pa
 
-from btc_dask import execution
 from btc_dask.errors import BtcDaskError, StorageError
-from btc_dask.storage import Location
-from btc_dask.store import leases
-from btc_dask.store.record import new_run
-from btc_dask.store.retention import PAIRS_FILE
+from btc_dask.runtime import execution
+from btc_dask.storage.location import Location
+from btc_dask.storage.pieces import to_arrow
+from btc_dask.store import layout, leases
+from btc_dask.store.layout import PAIRS_FILE, new_run
 
 
 @dataclass(frozen=True)
@@ -25,22 +27,22 @@ class Scratch:
     #: Whether the workers see the place that the caller named, or its temporary folder.
     is_shared: bool = True
 
-    def file(self, kind: str, number: int) -> Location:
-        return self.folder / f"{self.key}-{kind}-{number}.arrow"
+    def name(self, kind: str, number: int) -> str:
+        return layout.pairs_file(self.key, kind, number)
 
+    def write_part(self, number: int, table: pa.Table) -> None:
+        """A later run has no description of it, so it starts with its own checksum."""
+        data = to_arrow(table)
+        (self.folder / self.name("part", number)).write(google_crc32c.value(data).to_bytes(8) + data)
 
-def dump(table: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table.combine_chunks())
-    return sink.getvalue().to_pybytes()
-
-
-def load(file: Location, start: int | None = None, stop: int | None = None) -> pa.Table:
-    try:
-        return pa.ipc.open_stream(file.read(start, stop)).read_all()
-    except (OSError, pa.ArrowException) as error:
-        raise BtcDaskError(f"a working file was lost during the job ({error}); run it again") from None
+    def read_part(self, number: int) -> pa.Table:
+        name = self.name("part", number)
+        with suppress(FileNotFoundError):
+            data = (self.folder / name).read()
+            if google_crc32c.value(np.frombuffer(data, np.uint8)[8:]).to_bytes(8) == data[:8]:
+                return pa.ipc.open_stream(memoryview(data)[8:]).read_all()
+        self.folder.remove([name])
+        raise BtcDaskError(f"the working file {self.folder / name} was lost or damaged; run the job again")
 
 
 @contextmanager
@@ -50,14 +52,14 @@ def scratch_for(job: str, out: Location | None, index: Location, version: int) -
     Workers on other machines cannot see the caller's disk, and use the index's `staging` instead.
     """
     key = hashlib.sha256((f"{job} {out}" if out else new_run()).encode()).hexdigest()[:16]
-    within = index / f"staging/pairs-{key}"
+    within = index / layout.pairs_folder(key)
     with ExitStack() as stack:
         if out:  # Parquet readers pass over a name that starts with an underscore.
             scratch = Scratch(out.parent / f"_{out.name}.partial", key)
         else:
             scratch = Scratch(Location.parse(stack.enter_context(tempfile.TemporaryDirectory())), key)
         # It lets `prune` find the files, and spare them meanwhile. Many who search may not write there.
-        lease, places = within / f"{new_run()}{leases.SUFFIX}", (str(scratch.folder), str(out or ""))
+        lease, places = within / f"{new_run()}{layout.LEASE}", (str(scratch.folder), str(out or ""))
         holding, is_leased = ExitStack(), False
         with suppress(StorageError):
             if not index.is_web:
@@ -65,7 +67,7 @@ def scratch_for(job: str, out: Location | None, index: Location, version: int) -
                 is_leased = True
         is_kept = bool(out)
         try:
-            sign = scratch.file("sign", 0)
+            sign = scratch.folder / scratch.name("sign", 0)
             sign.write(b"", durable=False)
             if not execution.holds_everywhere(sign.exists):
                 scratch.folder.remove([sign.name])

@@ -7,33 +7,27 @@ from typing import NamedTuple
 import dask.config
 import numpy as np
 from numpy.typing import NDArray
-from pandas.util import hash_array
 from toolz import partition_all
 
-from btc_dask import execution
 from btc_dask.errors import OptionError
-from btc_dask.features.distances import Rows, Terms
-from btc_dask.monitor import Monitor
-from btc_dask.pairs.cells import Cells, Tree
-from btc_dask.retrieval.blocks import Block, Layout, keys_of, read_block
-from btc_dask.retrieval.filters import Filter, columns_of
-from btc_dask.retrieval.matching import Flags, matches
-from btc_dask.retrieval.topl import Integers
+from btc_dask.kernels.distances import Terms
+from btc_dask.kernels.sampling import Sample, fractions, tickets
+from btc_dask.kernels.topl import Integers
+from btc_dask.pairs.quantizer import Quantizer, Tree
+from btc_dask.runtime import execution
+from btc_dask.search.blocks import Block, BlockSpec, keys_of, read_block
+from btc_dask.search.filters import Filter, columns_of
+from btc_dask.search.matching import Flags, matches
 from btc_dask.store.snapshot import Chunk
 
 _SAMPLES_IN_A_LEAF = 16
 _MOST_LEAVES = 2**14  # Their centres travel in a task graph. Past 4 million items, cells grow instead.
 _FEWEST_LEAVES = 48  # A category with fewer is searched exactly, for about the same work.
-_TRIAL_QUERIES = 1000
+_HELD_OUT_QUERIES = 1000
 
 
 def cell_rows() -> int:
     return int(dask.config.get("btc_dask.cell_rows", 256))
-
-
-def scattered(numbers: Integers) -> NDArray[np.float64]:
-    """A fraction for each row number that looks random, and is the same in every run."""
-    return (hash_array(numbers) >> np.uint64(11)) / 2**53
 
 
 class Roles(NamedTuple):
@@ -47,7 +41,7 @@ class Scope:
     """The items of a version, as candidates and as queries."""
 
     chunks: Sequence[Chunk]
-    layout: Layout
+    spec: BlockSpec
     candidates: Filter = ()
     queries: Filter = ()
     same: Sequence[str] = ()
@@ -56,14 +50,14 @@ class Scope:
     def rows(self) -> int:
         return self.chunks[0].features.rows
 
-    def calls(self, chunks: int) -> list[dict[str, "Scope"]]:
-        """A call for every so many chunks."""
-        return [{"scope": replace(self, chunks=group)} for group in partition_all(chunks, self.chunks)]
+    def split(self, chunks: int) -> list["Scope"]:
+        """One for every so many chunks."""
+        return [replace(self, chunks=group) for group in partition_all(chunks, self.chunks)]
 
     def read(self) -> tuple[Block, Roles]:
         """An item with an empty cell in any column of `same` is in no category, and takes no part."""
         columns = [*columns_of(self.candidates, self.queries), *self.same]
-        block = read_block(self.chunks, Layout(self.layout.parts, columns, self.layout.product_column))
+        block = read_block(self.chunks, BlockSpec(self.spec.parts, columns, self.spec.product_column))
         keys = keys_of(block.items, *self.same)
         is_query = is_candidate = matches(block, self.candidates) & (keys >= 0)
         if self.queries is not self.candidates:
@@ -71,68 +65,62 @@ class Scope:
         return block, Roles(is_candidate, is_query, keys)
 
 
-class Drawn(NamedTuple):
-    """Some rows, in random order."""
-
-    tickets: NDArray[np.float64]
-    rows: Rows
-    owners: Integers
-    keys: Integers
-
-
 @dataclass(frozen=True, eq=False)
 class Survey:
-    cells: Cells
+    quantizer: Quantizer
     #: About how many rows each cell will get.
     sizes: NDArray[np.float64]
     queries: int
     #: Queries to try the approximation on.
-    trial: Drawn
+    held_out: Sample
 
 
 class _Counted(NamedTuple):
     keys: Integers
     #: For each key: its items that take part, its candidates and its queries.
     counts: Integers
-    training: Drawn
-    trial: Drawn
+    training: Sample
+    held_out: Sample
 
 
-def survey(scope: Scope, terms: Terms, approximate: bool, monitor: Monitor) -> Survey:
+def survey(scope: Scope, terms: Terms, approximate: bool) -> Survey:
     leaf_rows = max(cell_rows(), scope.rows / _MOST_LEAVES)
     share = _SAMPLES_IN_A_LEAF / leaf_rows if approximate else 0
-    leaves = [execution.task(_count, **call, share=share) for call in scope.calls(1)]
+    leaves = [execution.task(_count, scope=one, share=share) for one in scope.split(1)]
     tree = execution.tree_reduce(_merge, leaves)
-    keys, counts, training, trial = execution.run(tree, "Surveying", monitor, watch=leaves)[0]
+    keys, counts, training, held_out = execution.run(tree, "Surveying", watch=leaves)[0]
     for flags, count in (("--where", counts[:, 1].sum()), ("--for", counts[:, 2].sum())):
         if not count:
             raise OptionError(
                 f"no item matches {flags}{' and has a value for each --same' * bool(scope.same)}; "
                 "text is compared exactly, letter case included"
             )
-    wanted, categories = counts[:, 1] // leaf_rows, keys.searchsorted(training.keys)
+    wanted, categories = counts[:, 1] // leaf_rows, keys.searchsorted(training.classes)
     large = np.flatnonzero(wanted >= _FEWEST_LEAVES).tolist() if approximate else []
     trees = {one: Tree.trained(training.rows[categories == one], int(wanted[one]), terms) for one in large}
-    cells = Cells.of(terms, keys, trees)
-    sizes = np.zeros(cells.starts[-1])
-    sizes[cells.starts[:-1]] = counts[:, 0]
+    quantizer = Quantizer.of(terms, keys, trees)
+    sizes = np.zeros(quantizer.starts[-1])
+    sizes[quantizer.starts[:-1]] = counts[:, 0]
     for one in large:
-        sample, span = categories == one, slice(*cells.starts[one : one + 2])
-        found = np.bincount(cells.homes(training.rows[sample], categories[sample]), minlength=span.stop)[span]
+        sample, span = categories == one, slice(*quantizer.starts[one : one + 2])
+        found = np.bincount(quantizer.homes(training.rows[sample], categories[sample]), minlength=span.stop)[
+            span
+        ]
         sizes[span] = found * counts[one, 0] / found.sum()
-    return Survey(cells, sizes, int(counts[:, 2].sum()), trial)
+    return Survey(quantizer, sizes, int(counts[:, 2].sum()), held_out)
 
 
 def _count(scope: Scope, share: float) -> _Counted:
     block, (is_candidate, is_query, keys) = scope.read()
-    takes_part, tickets = is_candidate | is_query, scattered(block.candidates.numbers)
-    every = Drawn(tickets, block.candidates.rows, block.candidates.owners, keys)
-    # The highest tickets, so that the trial is not on rows that the trees were fitted to.
-    trial = _taken(every._replace(tickets=-tickets), is_query & (share > 0), _TRIAL_QUERIES)
-    counts = np.column_stack([takes_part, is_candidate, is_query])
-    return _Counted(
-        *_summed(keys[takes_part], counts[takes_part]), _taken(every, takes_part & (tickets < share)), trial
+    takes_part, candidates = is_candidate | is_query, block.candidates
+    every = Sample(tickets(candidates.numbers), candidates.rows, candidates.owners, keys)
+    training = every.drawn(np.flatnonzero(takes_part & (fractions(candidates.numbers) < share)))
+    # The highest tickets, so that recall is not measured on rows that the trees were fitted to.
+    held_out = replace(every, tickets=~every.tickets).drawn(
+        np.flatnonzero(is_query & (share > 0)), _HELD_OUT_QUERIES
     )
+    counts = np.column_stack([takes_part, is_candidate, is_query])
+    return _Counted(*_summed(keys[takes_part], counts[takes_part]), training, held_out)
 
 
 def _summed(keys: Integers, counts: NDArray[np.integer] | Flags) -> tuple[Integers, Integers]:
@@ -140,14 +128,7 @@ def _summed(keys: Integers, counts: NDArray[np.integer] | Flags) -> tuple[Intege
     return distinct, np.column_stack([np.bincount(places, column) for column in counts.T]).astype(np.int64)
 
 
-def _taken(drawn: Drawn, eligible: Flags | slice, most: int | None = None) -> Drawn:
-    places = np.arange(len(drawn.tickets))[eligible]
-    places = places[drawn.tickets[places].argsort()[:most]]
-    return Drawn._make(field[places] for field in drawn)
-
-
 def _merge(*parts: _Counted) -> _Counted:
-    keys, counts, *samples = zip(*parts, strict=True)
-    training, trial = (Drawn(*map(np.concatenate, zip(*some, strict=True))) for some in samples)
+    keys, counts, training, held_out = zip(*parts, strict=True)
     summed = _summed(np.concatenate(keys), np.concatenate(counts))
-    return _Counted(*summed, _taken(training, slice(None)), _taken(trial, slice(None), _TRIAL_QUERIES))
+    return _Counted(*summed, Sample.merged(training), Sample.merged(held_out, _HELD_OUT_QUERIES))

@@ -3,18 +3,19 @@
 import contextlib
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from fsspec.utils import glob_translate
 
 from btc_dask.errors import OptionError
-from btc_dask.report import gallery, plots
-from btc_dask.sources.entries import Kind, is_clutter, kind_of
 from btc_dask.sources.files import expand
-from btc_dask.sources.tables import table_format
-from btc_dask.storage import Location, StrPath
-from btc_dask.store import export
-from btc_dask.store.record import Snapshot
+from btc_dask.sources.kinds import Kind, is_clutter, kind_of
+from btc_dask.sources.tables.formats import table_format
+from btc_dask.storage import export
+from btc_dask.storage.location import Location, StrPath
+from btc_dask.store import layout
+from btc_dask.store.manifest import Snapshot
 
 
 @dataclass(frozen=True)
@@ -28,18 +29,14 @@ class Destinations:
             place /= f"{name_in_folder}.parquet"
         return self._checked(place).checked_for_writing(export.FORMATS)
 
-    def page(self, html: StrPath | None) -> Location | None:
-        return self._place(html).checked_for_writing(gallery.FORMATS) if html else None
-
-    def plot(self, plot: StrPath | None) -> Location | None:
-        return self._place(plot).checked_for_writing(plots.FORMATS) if plot else None
-
-    def _place(self, path: StrPath) -> Location:
-        return self._checked(Location.parse(path, self.index.storage_options))
+    def file(self, path: StrPath | None, suffixes: Iterable[str]) -> Location | None:
+        if not path:
+            return None
+        return self._checked(Location.parse(path, self.index.storage_options)).checked_for_writing(suffixes)
 
     def _checked(self, place: Location) -> Location:
         """A result must not replace a part of the index, or of what that is built from."""
-        if any(_holds(f"{self.index}/{folder}", place) for folder in ("versions", "snapshots", "staging")):
+        if any(_holds(f"{self.index}/{folder}", place) for folder in layout.FOLDERS):
             raise OptionError(f"{place} is among the index's own files; write results elsewhere")
         if self._is_input(place):
             raise OptionError(f"{place} is part of the index's source or feed; write results elsewhere")

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from btc_dask.features.distances import Metric, Rows, as_queries, part_sums
-from btc_dask.jit import read_only
-from btc_dask.report.portraits import Portrait
-from btc_dask.retrieval.queries import Asked
-from btc_dask.retrieval.topl import NO_OWNER, Integers
-from btc_dask.storage import Location, StrPath
+from btc_dask.kernels.distances import Metric, Rows, as_queries, part_sums
+from btc_dask.kernels.jit import read_only
+from btc_dask.kernels.topl import NO_OWNER, Integers
+from btc_dask.report.thumbnails import Thumbnail
+from btc_dask.search.queries import QuerySet
+from btc_dask.storage.location import Location, StrPath
 
 if TYPE_CHECKING:
     import jinja2
@@ -24,13 +24,13 @@ FORMATS = ("html", "htm")
 MOST_PICTURES, MOST_QUERIES = 2000, 500
 _MOST_IN_A_GROUP = 24
 
-Portray = Callable[[Sequence[str]], Mapping[str, Portrait]]
+ThumbnailsOf = Callable[[Sequence[str]], Mapping[str, Thumbnail]]
 
 
 @dataclass(frozen=True, eq=False)
 class Card:
     name: str
-    portrait: Portrait
+    thumbnail: Thumbnail
     badge: str
     distance: float | None = None
     #: Each weighted part's share of the distance (of its square, for `l2`).
@@ -67,7 +67,9 @@ class Gallery:
         return _templates().get_template("gallery.html").render(gallery=self)
 
 
-def of_search(hits: pa.Table, queries: Integers, asked: Asked, metric: Metric, portray: Portray) -> Gallery:
+def of_search(
+    hits: pa.Table, queries: Integers, asked: QuerySet, metric: Metric, thumbnails_of: ThumbnailsOf
+) -> Gallery:
     """`queries` has the position of each hit's query."""
     counts = np.bincount(queries, minlength=len(asked.names))
     shown = min(max(int(((counts + 1).cumsum() <= MOST_PICTURES).sum()), 1), MOST_QUERIES)
@@ -79,24 +81,27 @@ def of_search(hits: pa.Table, queries: Integers, asked: Asked, metric: Metric, p
     items = [
         name for name, own in zip(asked.names[:shown], asked.own[:shown], strict=True) if own != NO_OWNER
     ]
-    known, sections = portray([*items, *(one for group in groups for one in group["id"].to_pylist())]), []
+    known, sections = (
+        thumbnails_of([*items, *(one for group in groups for one in group["id"].to_pylist())]),
+        [],
+    )
     for at, group in enumerate(groups):
         name, is_item = asked.names[at], asked.own[at] != NO_OWNER
         lead = Card(
-            name, known[name] if is_item else Portrait({}, asked.rows[at], asked.thumbnails[at]), "Query"
+            name, known[name] if is_item else Thumbnail({}, asked.rows[at], asked.thumbnails[at]), "Query"
         )
         cards = _cards(lead, group, [str(rank + 1) for rank in range(len(group))], known, metric)
         sections.append(Section(lead, cards, counts[at] - len(cards)))
     return Gallery("Look-alikes", _counted(len(sections), len(counts), "query", "queries"), metric, sections)
 
 
-def of_duplicates(table: pa.Table, metric: Metric, portray: Portray) -> Gallery:
+def of_duplicates(table: pa.Table, metric: Metric, thumbnails_of: ThumbnailsOf) -> Gallery:
     """The largest groups first."""
     _, starts, sizes = np.unique(table["group"].to_numpy(), return_index=True, return_counts=True)
     order = np.argsort(-sizes, kind="stable")
     order = order[sizes[order].clip(max=_MOST_IN_A_GROUP).cumsum() <= MOST_PICTURES]
     groups = [table[starts[at] : starts[at] + min(sizes[at], _MOST_IN_A_GROUP)] for at in order]
-    known, sections = portray([one for group in groups for one in group["id"].to_pylist()]), []
+    known, sections = thumbnails_of([one for group in groups for one in group["id"].to_pylist()]), []
     for group, size in zip(groups, sizes[order], strict=True):
         first = group["id"][0].as_py()
         lead = Card(first, known[first], f"Group {group['group'][0]}")
@@ -111,11 +116,11 @@ def _counted(shown: int, total: int, one: str, many: str) -> str:
 
 
 def _cards(
-    lead: Card, found: pa.Table, badges: Sequence[str], known: Mapping[str, Portrait], metric: Metric
+    lead: Card, found: pa.Table, badges: Sequence[str], known: Mapping[str, Thumbnail], metric: Metric
 ) -> list[Card]:
     pairs = zip(found["id"].to_pylist(), badges, found["distance"].to_pylist(), strict=True)
     return [
-        Card(one, known[one], badge, distance, _shares(lead.portrait.row, known[one].row, metric))
+        Card(one, known[one], badge, distance, _shares(lead.thumbnail.row, known[one].row, metric))
         for one, badge, distance in pairs
     ]
 
@@ -125,7 +130,10 @@ def _shares(query: Rows, row: Rows, metric: Metric) -> dict[str, float]:
     sums = part_sums(
         read_only(row[None]), read_only(np.zeros(1, np.int32)), as_queries(query[None], terms), terms
     )
-    weighted, parts = sums[0, 0] * terms.weights, [part for part in metric.parts if metric.weights[part]]
+    weighted, parts = (
+        sums[0, 0] * terms.weights,
+        [one.name for one in metric.parts if metric.weights[one.name]],
+    )
     return dict(zip(parts, (weighted / (weighted.sum() or 1)).tolist(), strict=True))
 
 

@@ -3,9 +3,9 @@
 import io
 from typing import TYPE_CHECKING
 
-from btc_dask.retrieval.evaluation import Evaluation
-from btc_dask.retrieval.tuning import Tuning
-from btc_dask.storage import Location
+from btc_dask.learning.evaluation import Evaluation
+from btc_dask.learning.tuning import Tuning
+from btc_dask.storage.location import Location
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

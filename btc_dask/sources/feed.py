@@ -8,13 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from btc_dask.errors import SourceError
-from btc_dask.redaction import redact_ids
-from btc_dask.sources.batching import BATCH_BYTES, row_bytes, spans
-from btc_dask.sources.cells import OPEN_IN_FEED, Batch, Required, as_text, with_open_end
-from btc_dask.sources.entries import column_name, first_repeat, metadata_name, with_column
 from btc_dask.sources.settings import FEED_KEYS
-from btc_dask.sources.tables import read_tables
-from btc_dask.storage import Location
+from btc_dask.sources.tables.batches import OPEN_IN_FEED, Batch, Required, with_open_end
+from btc_dask.sources.tables.formats import read_tables
+from btc_dask.storage.batching import BATCH_BYTES, row_bytes, spans
+from btc_dask.storage.columns import as_text, column_name, first_repeat, metadata_name, with_columns
+from btc_dask.storage.location import Location
+from btc_dask.storage.redaction import redact_ids
 
 KEY, FED = "_key", "_fed"
 
@@ -116,7 +116,4 @@ def join(items: pa.Table, feed: pa.Table, origin: Location) -> Iterator[pa.Table
     items = items.drop_columns(KEY).append_column(FED, places.is_valid())
     sizes = np.append(row_bytes(feed), 0)[places.fill_null(-1).to_numpy()]
     for span in spans(sizes / BATCH_BYTES):
-        joined = items[span]
-        for name in feed.column_names:
-            joined = with_column(joined, name, feed[name].take(places[span]))
-        yield joined
+        yield with_columns(items[span], {name: feed[name].take(places[span]) for name in feed.column_names})

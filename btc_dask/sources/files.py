@@ -10,14 +10,15 @@ from functools import partial
 from itertools import groupby
 from typing import IO, Any
 
+from fsspec.spec import AbstractBufferedFile
 from fsspec.utils import glob_translate
 
 from btc_dask.errors import StorageError, UnavailableImageError
 from btc_dask.limits import check_file_size
-from btc_dask.sources import s3
-from btc_dask.sources.entries import File, is_clutter
-from btc_dask.sources.spool import Spool
-from btc_dask.storage import Location
+from btc_dask.sources.kinds import is_clutter
+from btc_dask.storage import s3
+from btc_dask.storage.location import File, Location
+from btc_dask.storage.spool import Spool
 
 _STAMPS = ("ETag", "etag", "mtime", "updated", "last_modified", "Last-Modified", "CRC", "created")
 _GLOB = re.compile(r"[*?\[]")
@@ -194,34 +195,17 @@ def fetch_image_file(location: Location) -> Callable[[], bytes]:
 
 def open_file(location: Location, size: int, read_ahead: int = 2**23) -> IO[bytes]:
     """A seekable file whose every read follows `Location`'s rules for failure."""
-    return io.BufferedReader(
-        _Ranges(location, size), min(read_ahead, 2**20) if location.is_local else read_ahead
-    )
+    raw: Any = _CheckedFile(location.fs, location.path, size=size, cache_type="none", location=location)
+    return io.BufferedReader(raw, min(read_ahead, 2**20) if location.is_local else read_ahead)
 
 
-class _Ranges(io.RawIOBase):
-    def __init__(self, location: Location, size: int) -> None:
-        self._location, self._size, self._at = location, size, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
+class _CheckedFile(AbstractBufferedFile):
+    def _fetch_range(self, start: int, end: int) -> bytes:
+        return read_exactly(self.kwargs["location"], start, min(end, self.size))
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        at = offset + (0, self._at, self._size)[whence]
-        if at < 0:
-            raise OSError("cannot seek before the start")
-        self._at = at
-        return at
-
-    def readinto(self, buffer: Any) -> int:
-        count = max(min(len(buffer), self._size - self._at), 0)
-        if count:
-            buffer[:count] = read_exactly(self._location, self._at, self._at + count)
-            self._at += count
-        return count
+        """zipfile looks before the start of a small file, and cannot take fsspec's `ValueError` there."""
+        return super().seek(max(offset, -self.size), whence)
 
 
 def read_exactly(location: Location, start: int, stop: int) -> bytes:

@@ -1,15 +1,20 @@
 """Requests under way ahead of the decoder, as many as a bound on their bytes allows."""
 
+import os
+import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import NamedTuple
 
-from btc_dask.allocator import memory_limit
+from toolz import partition_all
+
 from btc_dask.errors import ImageError
-from btc_dask.stalls import stall_seconds
+from btc_dask.runtime.allocator import memory_limit
+from btc_dask.runtime.stalls import stall_seconds
 
 Content = bytes | ImageError
 
@@ -18,6 +23,7 @@ _FIRST_GUESS = 2**22  # At the size of files that no listing has measured. The r
 _SLOW_READ = 1e-3  # Seconds. A quicker local read costs less than handing it to a thread would.
 _LARGE_SHARE = 1 / 32  # Of the process's memory. Threads take turns with files as large as that.
 _LARGE_FILE = threading.Lock()
+_FILES_AT_ONCE, _BYTES_OF_EACH = 64, 2**20
 
 
 class Fetched(NamedTuple):
@@ -30,22 +36,22 @@ class Fetched(NamedTuple):
 Pending = Content | Callable[[], Fetched]
 
 
-class Request(NamedTuple):
+class Fetch(NamedTuple):
     fetch: Callable[[], Sequence[Pending]]
     size: int | None
 
 
 def read_ahead(
-    requests: Iterable[Request], may_be_quick: bool, hints: Iterable[None] = ()
+    requests: Iterable[Fetch], may_be_quick: bool, disk_steps: Iterable[None] = ()
 ) -> Iterator[Fetched]:
     """The requests' results in order, with a window of later ones under way.
 
-    A quick disk is only given `hints`. Once it lags, as a network mount does, threads take over.
+    A quick disk only takes the `disk_steps`. Once it lags, as a network mount does, threads take over.
     """
-    requests, hints, lag = iter(requests), iter(hints), 0.0
+    requests, disk_steps, lag = iter(requests), iter(disk_steps), 0.0
     while may_be_quick and lag < 20 * _SLOW_READ and (request := next(requests, None)):
         started = time.perf_counter()
-        next(hints, None)
+        next(disk_steps, None)
         if _is_large(request):
             yield from _in_turn(request)
             continue
@@ -83,11 +89,11 @@ def _taken(pending: Pending) -> Fetched:
     return pending() if callable(pending) else Fetched(pending)
 
 
-def _is_large(request: Request) -> bool:
+def _is_large(request: Fetch) -> bool:
     return (size := request.size or 0) > _AHEAD_BYTES and size > _LARGE_SHARE * memory_limit()
 
 
-def _in_turn(request: Request) -> Iterator[Fetched]:
+def _in_turn(request: Fetch) -> Iterator[Fetched]:
     """The turn lasts until the caller asks for more. One that has failed never does, hence the limit."""
     has_turn = _LARGE_FILE.acquire(timeout=4 * stall_seconds())
     try:
@@ -95,3 +101,28 @@ def _in_turn(request: Request) -> Iterator[Fetched]:
     finally:
         if has_turn:
             _LARGE_FILE.release()
+
+
+def disk_read_ahead(paths: Iterable[str]) -> Iterator[None]:
+    """Tells Linux which files come next. Take a step before reading each, on the thread that reads it.
+
+    Small files on a cold disk then index a third sooner. For files that are in memory it would cost a tenth,
+    so it is done only while the disk is read.
+    """
+    if sys.platform != "linux":
+        return
+    import resource
+
+    before = None
+    for batch in partition_all(_FILES_AT_ONCE, paths):
+        blocks = resource.getrusage(resource.RUSAGE_THREAD).ru_inblock
+        wanted: Iterable[str] = () if before in {None, blocks} else batch
+        for path in wanted:
+            with suppress(OSError, ValueError):  # The real read reports it.
+                descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+                try:
+                    os.posix_fadvise(descriptor, 0, _BYTES_OF_EACH, os.POSIX_FADV_WILLNEED)
+                finally:
+                    os.close(descriptor)
+        before = blocks
+        yield from [None] * len(batch)

@@ -4,17 +4,22 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import groupby
-from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 
 from btc_dask.codec import npz
-from btc_dask.errors import ArchivedError, HostDownError, ImageError, OptionError, UnavailableImageError
+from btc_dask.errors import (
+    ArchivedError,
+    HostDownError,
+    ImageError,
+    NoImageError,
+    OptionError,
+    UnavailableImageError,
+)
 from btc_dask.images.formats import format_of
 from btc_dask.limits import check_file_size
-from btc_dask.sources import archives, parquet
-from btc_dask.sources.entries import Kind
+from btc_dask.sources.containers import archives, parquet
 from btc_dask.sources.files import (
     changed_meanwhile,
     describe,
@@ -23,12 +28,12 @@ from btc_dask.sources.files import (
     read_exactly,
     read_image_file,
 )
-from btc_dask.sources.hints import hints_for
-from btc_dask.sources.read_ahead import Content, Fetched, Pending, Request, read_ahead
+from btc_dask.sources.kinds import Kind
+from btc_dask.sources.read_ahead import Content, Fetch, Fetched, Pending, disk_read_ahead, read_ahead
 from btc_dask.sources.source import FORBIDDEN, Source
-from btc_dask.sources.validators import Validators
-from btc_dask.storage import Location
-from btc_dask.urls import is_web_url
+from btc_dask.storage.location import Location
+from btc_dask.storage.urls import is_web_url
+from btc_dask.storage.validators import Validators
 
 T = TypeVar("T")
 
@@ -72,13 +77,29 @@ class Reader:
         """What decides, besides an entry itself, which bytes it stands for."""
         return f"{self._source.location} {self._root} {self._source.options.path_column}"
 
-    def read(self, table: pa.Table) -> Iterator[Content]:
-        """Each entry's bytes, or why there are none. Members must come in their container's order."""
-        unconditional = table.select([one for one in table.column_names if one != "_validators"])
-        return map(itemgetter(0), self.fetch(unconditional))
+    def map(
+        self, table: pa.Table, use: Callable[[int, Fetched], T], skip: Callable[[int, ImageError], T]
+    ) -> Iterator[T]:
+        """For each entry and its position, `use` its bytes, or `skip` it if they cannot be had or used."""
+
+        def tried(fetched: Fetched, at: int, kind: int) -> T:
+            content = fetched.content
+            try:
+                if isinstance(content, ImageError):
+                    raise NoImageError(content) if kind == Kind.UNSURE else content
+                if kind == Kind.UNSURE and content is not None and not format_of(content):
+                    raise NoImageError("it is no image")
+                return use(at, fetched)
+            except ImageError as error:
+                return skip(at, error)
+            except MemoryError:
+                return skip(at, UnavailableImageError("there is not enough memory to decode it"))
+
+        # `map` holds no image while it waits for the next. The reader comes first, so it runs to its end.
+        return map(tried, self.fetch(table), range(len(table)), table["_kind"].to_pylist())
 
     def fetch(self, table: pa.Table) -> Iterator[Fetched]:
-        """`read`, but a web server is asked only for what has changed since the entries' validators."""
+        """Members must come in their container's order. A web server may confirm any `_validators`."""
         names = (f"_{name}" for name in Entry._fields)
         columns = (
             table[name].to_pylist() if name in table.column_names else [None] * len(table) for name in names
@@ -87,9 +108,11 @@ class Reader:
         for container, grouped in groupby(rows, lambda row: row.file if row.kind >= Kind.TAR else None):
             group, done = list(grouped), 0
             if container is None:
-                requests = (Request(partial(self._fetch_file, one), one.size) for one in group)
-                hints = hints_for(os.path.join(self._root.path, one.file) for one in group)
-                yield from read_ahead(requests, self._root.is_local and "://" not in group[0].file, hints)
+                requests = (Fetch(partial(self._fetch_file, one), one.size) for one in group)
+                disk_steps = disk_read_ahead(os.path.join(self._root.path, one.file) for one in group)
+                yield from read_ahead(
+                    requests, self._root.is_local and "://" not in group[0].file, disk_steps
+                )
                 continue
             try:
                 for member in self._members(self._root / container, group):
@@ -116,7 +139,7 @@ class Reader:
         return lambda: Fetched(attempt(take))
 
     def _download(self, url: str, entry: Entry) -> Pending:
-        from btc_dask.sources.web import downloader  # Slow to import, and most sources need none.
+        from btc_dask.storage.web import downloader  # Slow to import, and most sources need none.
 
         web = downloader(max(self._source.options.host_connections // self._processes, 1), self._source.seal)
         known = Validators.parse(entry.validators) if entry.validators else None
@@ -166,7 +189,7 @@ def _gunzip(location: Location, group: Sequence[Entry]) -> Iterator[Content]:
         yield from (attempt(partial(read, entry.offset, entry.length)) for entry in group)
 
 
-def _spans(location: Location, group: Sequence[Entry]) -> Iterator[Request]:
+def _spans(location: Location, group: Sequence[Entry]) -> Iterator[Fetch]:
     first = 0
     for at, entry in enumerate(group, 1):
         following = group[at] if at < len(group) else None
@@ -176,7 +199,7 @@ def _spans(location: Location, group: Sequence[Entry]) -> Iterator[Request]:
             or following.offset + following.length - group[first].offset > _SPAN_BYTES
         ):
             size = entry.offset + entry.length - group[first].offset
-            yield Request(partial(_fetch_span, location, group[first:at], size), size)
+            yield Fetch(partial(_fetch_span, location, group[first:at], size), size)
             first = at
 
 

@@ -5,12 +5,12 @@ from functools import cached_property
 from typing import Self
 from urllib.parse import urljoin, urlsplit
 
-from btc_dask.redaction import Seal
-from btc_dask.sources.addresses import is_public_host
 from btc_dask.sources.files import expand
 from btc_dask.sources.settings import SourceOptions
-from btc_dask.storage import Location
-from btc_dask.urls import is_web_url
+from btc_dask.storage.addresses import is_public_host
+from btc_dask.storage.location import Location
+from btc_dask.storage.redaction import Seal
+from btc_dask.storage.urls import is_web_url
 
 FORBIDDEN = "a table from the web may name only web URLs, or files below --image-root"
 

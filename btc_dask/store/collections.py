@@ -9,11 +9,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from toolz import identity
 
-from btc_dask import execution
-from btc_dask.features.companding import expand
-from btc_dask.storage import Location
-from btc_dask.store.pieces import concatenate, read_piece
-from btc_dask.store.record import Table
+from btc_dask.kernels.companding import expand
+from btc_dask.kernels.parts import Parts
+from btc_dask.runtime import execution
 from btc_dask.store.snapshot import Chunk
 
 if TYPE_CHECKING:
@@ -37,17 +35,13 @@ def to_frame(table: pa.Table, nullable: bool = False) -> pd.DataFrame:
     )
 
 
-def whole_frame(root: Location, table: Table, columns: Sequence[str]) -> pd.DataFrame:
-    return to_frame(concatenate(read_piece(root, piece, columns) for piece in table.pieces))
-
-
-def feature_array(chunks: Sequence[Chunk], companded: bool) -> "dask.array.Array":
+def feature_array(chunks: Sequence[Chunk], parts: Parts) -> "dask.array.Array":
     import dask.array as da
 
     return da.concatenate(
         [
             da.from_delayed(
-                execution.task(_features, chunk=chunk, companded=companded),
+                execution.task(_features, chunk=chunk, parts=parts),
                 (len(chunk.span), chunk.features.columns),
                 np.float32,
             )
@@ -69,8 +63,8 @@ def item_frame(chunks: Sequence[Chunk], columns: Sequence[str]) -> "dask.datafra
     return undeclared.map_partitions(identity, meta=meta)
 
 
-def _features(chunk: Chunk, companded: bool) -> NDArray[np.float32]:
-    return expand(chunk.read_features(), companded)
+def _features(chunk: Chunk, parts: Parts) -> NDArray[np.float32]:
+    return expand(chunk.read_features(), parts)
 
 
 def _items(chunk: Chunk, columns: Sequence[str]) -> pd.DataFrame:

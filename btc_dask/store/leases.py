@@ -13,9 +13,7 @@ import msgspec
 import psutil
 
 from btc_dask.errors import StorageError
-from btc_dask.storage import Location
-
-SUFFIX = ".lease"
+from btc_dask.storage.location import Location
 
 _RENEWED_EVERY, _LAPSES_AFTER = 60, 15 * 60  # Seconds.
 
@@ -59,10 +57,7 @@ def _machine() -> str:
 def read(location: Location) -> Lease:
     try:
         return msgspec.json.decode(location.read(), type=Lease)
-    except (
-        FileNotFoundError,
-        msgspec.MsgspecError,
-    ):  # It was given up just now, or cut short by a power cut.
+    except (FileNotFoundError, msgspec.MsgspecError):  # Given up just now, or cut short by a power cut.
         return Lease()
 
 

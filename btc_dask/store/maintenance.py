@@ -1,19 +1,17 @@
 """Looking after an index: its summary, its checksums and going back."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
-from btc_dask import execution
 from btc_dask.errors import BadIndexError, OptionError
-from btc_dask.monitor import Monitor
-from btc_dask.results import Result
-from btc_dask.storage import Location
+from btc_dask.runtime import execution
+from btc_dask.runtime.results import Result
+from btc_dask.storage.location import Location
 from btc_dask.store import versions
-from btc_dask.store.arrays import check_metadata, read_chunk
-from btc_dask.store.pieces import concatenate, read_piece
-from btc_dask.store.record import Record, Snapshot, new_run
+from btc_dask.store.artifacts import Artifact, Check
+from btc_dask.store.layout import new_run
+from btc_dask.store.manifest import Record
 from btc_dask.store.snapshot import expiry_explained
 
 _HISTORY, _FIRST_FAILURES = 30, 10
@@ -61,9 +59,8 @@ def summarise(root: Location, record: Record, all_failures: bool) -> Summary:
         versions.read_record(root, number) for number in versions.version_numbers(root)[: -_HISTORY - 1 : -1]
     ]
     snapshot = record.snapshot
-    pieces = snapshot.failures.pieces[: None if all_failures else 1]
     with expiry_explained(root, record.version):
-        failures = concatenate(read_piece(root, piece, ["id", "reason"]) for piece in pieces)
+        failures = snapshot.failures.read(root, ["id", "reason"], None if all_failures else 1)
     return Summary(
         version=record.version,
         created=record.created.isoformat(),
@@ -71,7 +68,7 @@ def summarise(root: Location, record: Record, all_failures: bool) -> Summary:
         failed=snapshot.failures.rows,
         recipe=snapshot.recipe.recipe,
         settings=snapshot.recipe.settings,
-        parts={name: part.stop - part.start for name, part in snapshot.recipe.parts.items()},
+        parts={part.name: part.width for part in snapshot.recipe.parts},
         distance=record.distance,
         weights=record.weights,
         columns=snapshot.columns,
@@ -97,42 +94,35 @@ def summarise(root: Location, record: Record, all_failures: bool) -> Summary:
     )
 
 
-def _reads(root: Location, snapshot: Snapshot, tables_only: bool) -> list[Callable[[], object]]:
-    tables = (snapshot.items, snapshot.failures, snapshot.members)
-    matrices = () if tables_only else (snapshot.features, *snapshot.codebooks.parts.values())
-    return [
-        *(partial(read_piece, root, piece, ["id"]) for table in tables for piece in table.pieces),
-        *(partial(read_chunk, root, matrix, chunk) for matrix in matrices for chunk in range(matrix.chunks)),
-        *(partial(check_metadata, root, matrix) for matrix in matrices),
-    ]
-
-
-def _problem(read: Callable[[], object]) -> str | None:
+def _problem(check: Check) -> str | None:
     try:
-        read()
+        check()
     except BadIndexError as error:
         return str(error)
     return None
 
 
-def damage(root: Location, snapshot: Snapshot, monitor: Monitor, *, tables_only: bool = False) -> list[str]:
+def damage(root: Location, artifacts: Iterable[Artifact]) -> list[str]:
     """Read every object against its checksum, and name those that are missing or damaged."""
-    calls = ({"read": read} for read in _reads(root, snapshot, tables_only))
-    return list(filter(None, execution.run_each(_problem, calls, "Verifying", monitor)))
+    checks = (check for one in artifacts for check in one.checks(root))
+    return list(filter(None, execution.run_each(_problem, "Verifying", checks)))
 
 
-def verify(root: Location, record: Record, monitor: Monitor) -> Verification:
-    if problems := damage(root, record.snapshot, monitor):
+def verify(root: Location, record: Record) -> Verification:
+    artifacts = record.snapshot.artifacts.values()
+    if problems := damage(root, artifacts):
         versions.open_record(root, record.version)  # It may have expired since it was opened.
-    return Verification(record.version, not problems, len(_reads(root, record.snapshot, False)), problems)
+    return Verification(
+        record.version, not problems, sum(len(one.checks(root)) for one in artifacts), problems
+    )
 
 
-def roll_back(root: Location, version: int, monitor: Monitor) -> Record:
+def roll_back(root: Location, version: int) -> Record:
     """Make an earlier version current again, as a new record, and hold the index there."""
     current, target = versions.open_record(root), versions.open_record(root, version)
     if version == current.version:
         raise OptionError(f"version {version} is already the current one of {root}")
-    if problems := damage(root, target.snapshot, monitor):
+    if problems := damage(root, target.snapshot.artifacts.values()):
         raise BadIndexError(f"version {version} cannot be restored: {problems[0]}")
     restored = {"snapshot": target.snapshot, "distance": target.distance, "weights": target.weights}
     return versions.publish_after(root, current, "rollback", basis=new_run(), held=True, **restored)

@@ -2,19 +2,17 @@
 
 import errno
 import os
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from btc_dask.errors import StorageError
-from btc_dask.results import Result
-from btc_dask.storage import Location
-from btc_dask.store import leases, retention, versions
-from btc_dask.store.record import RUN_PATTERN, Record, now
-
-_JOB = re.compile(rf"(?:snapshots|staging/[^/]+)/({RUN_PATTERN})/|staging/(pairs-\w+)/")
+from btc_dask.runtime.results import Result
+from btc_dask.storage.location import Location
+from btc_dask.store import layout, leases, retention, versions
+from btc_dask.store.layout import LEASE, SNAPSHOTS, STAGING, job_of
+from btc_dask.store.manifest import Record, now
 
 
 @dataclass(frozen=True)
@@ -32,38 +30,34 @@ class PruneReport(Result):
 
 def prune(root: Location, named: Mapping[str, Any], dry_run: bool) -> PruneReport:
     """`named` options of retention hold for this call alone."""
-    if versions.current_record(root) is None and not (root.exists() and (root / "staging").names()):
+    if versions.current_record(root) is None and not (root.exists() and (root / STAGING).names()):
         versions.open_record(root)
     # In this order. A job takes its lease before it writes, and publishes before it gives the lease up.
     sizes = {
-        f"{top}/{file}": size
-        for top in ("snapshots", "staging")
-        for file, size in (root / top).sizes().items()
+        f"{top}/{file}": size for top in (SNAPSHOTS, STAGING) for file, size in (root / top).files().items()
     }
-    found = {
-        path: leases.read(root / path) for path in sizes | _leases_in(root) if path.endswith(leases.SUFFIX)
-    }
-    running = {_job_of(path): lease for path, lease in found.items() if lease.is_held}
+    found = {path: leases.read(root / path) for path in sizes | _leases_in(root) if path.endswith(LEASE)}
+    running = {job_of(path): lease for path, lease in found.items() if lease.is_held}
     current = versions.current_record(root)
     if current is None:
         versions.check_vacant(root)
     live, freed = retention.live_records(root, current), Counter[str]()
 
     def sweep(kept: Sequence[Record]) -> None:
-        is_indexing = any(not job.startswith("pairs-") for job in running)
+        is_indexing = any(map(layout.RUN.fullmatch, running))
         idle = (
             path
             for path in sizes
-            if _job_of(path) not in running and not (is_indexing and "/shared/" in path)
+            if job_of(path) not in running and not (is_indexing and layout.SHARED.match(path))
         )
         unused = [path for path in retention.unused(idle, kept, pairs=True) if not _is_cache(path, current)]
         freed.update(files=len(unused), bytes=sum(map(sizes.pop, unused)))
         if not dry_run:
             # Should a job be alive after all, it finds its lease gone before it can publish.
-            _remove(root, [path for path in unused if path.endswith(leases.SUFFIX)])
+            _remove(root, [path for path in unused if path.endswith(LEASE)])
             _remove(root, unused)
 
-    outside = {lease.scratch: lease for path, lease in found.items() if _job_of(path) not in running}
+    outside = {lease.scratch: lease for path, lease in found.items() if job_of(path) not in running}
     for scratch in outside.keys() - {"", *(lease.scratch for lease in running.values())}:
         freed += _sweep_outside(outside[scratch], root, dry_run)
     sweep(live)
@@ -92,26 +86,22 @@ def prune(root: Location, named: Mapping[str, Any], dry_run: bool) -> PruneRepor
 
 def _leases_in(root: Location) -> dict[str, int]:
     """Listed again, since a listing that is under way may see a new job's files and miss its lease."""
-    return {f"staging/{file}": 0 for file in (root / "staging").files() if file.endswith(leases.SUFFIX)}
-
-
-def _job_of(path: str) -> str:
-    return match[1] or match[2] if (match := _JOB.match(path)) else ""
+    return {f"{STAGING}/{file}": 0 for file in (root / STAGING).files() if file.endswith(LEASE)}
 
 
 def _is_cache(path: str, current: Record | None) -> bool:
-    return current is not None and path.startswith(f"staging/{current.basis}/notes/")
+    return current is not None and path.startswith(layout.RunFolders("", current.basis).notes + "/")
 
 
 def _remove(root: Location, paths: Sequence[str]) -> None:
-    for top in ("snapshots", "staging"):
+    for top in (SNAPSHOTS, STAGING):
         (root / top).remove([path.removeprefix(f"{top}/") for path in paths if path.startswith(f"{top}/")])
 
 
 def _sweep_outside(lease: leases.Lease, root: Location, dry_run: bool) -> Counter[str]:
     """What `neighbors` or `duplicates` left beside its result, or among the temporary files."""
     folder = Location.parse(lease.scratch, root.storage_options)
-    sizes = {name: size for name, size in folder.sizes().items() if retention.PAIRS_FILE.fullmatch(name)}
+    sizes = {name: size for name, size in folder.files().items() if layout.PAIRS_FILE.fullmatch(name)}
     freed = Counter(files=len(sizes), bytes=sum(sizes.values()))
     if sizes and not dry_run:
         folder.remove(list(sizes))

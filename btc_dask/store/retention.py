@@ -5,31 +5,14 @@ A rollback is a record too, so it cannot revive a version while that is being re
 """
 
 import math
-import re
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
 
-from btc_dask.storage import Location
-from btc_dask.store.record import RUN_PATTERN, Record
+from btc_dask.storage.location import Location
+from btc_dask.store import layout
+from btc_dask.store.manifest import Record
 from btc_dask.store.settings import Retention
 from btc_dask.store.versions import read_record
-
-# Only names that this package writes are ever deleted.
-_TEMPORARY = r"\.[0-9a-f]{32}\.tmp"
-_OURS = re.compile(
-    rf"""
-    (snapshots/{RUN_PATTERN}/ | staging/(first|{RUN_PATTERN})/{RUN_PATTERN}/)
-      ( (items|failures|members)\.parquet/(part-\d+\.parquet|{_TEMPORARY})
-      | (features|codebooks)\.zarr/(\w+/)?(zarr\.json|c/\d+/0|(c/\d+/)?{_TEMPORARY})
-      | [\w-]+\.(pieces|lease) | {_TEMPORARY} )
-    | staging/(first|{RUN_PATTERN})/(shared|notes)/
-      ([0-9a-f]{{32}}\.(parquet|npz)|(validators|codebooks-fit)\.json|{_TEMPORARY})
-    """,
-    re.VERBOSE,
-)
-#: The working files of `neighbors` and `duplicates`, which run beside publications.
-PAIRS_FILE = re.compile(rf"[0-9a-f]{{16}}-[a-z]+-\d+\.arrow|{RUN_PATTERN}\.lease|{_TEMPORARY}")
-_PAIRS = re.compile(rf"staging/pairs-[0-9a-f]{{16}}/({PAIRS_FILE.pattern})")
 
 
 def live_records(root: Location, current: Record | None) -> list[Record]:
@@ -66,13 +49,15 @@ def oldest_to_keep(live: Sequence[Record], rules: Retention) -> int:
 
 def run_folders(root: Location) -> list[str]:
     """List these before publishing: no run that they belong to can publish afterwards."""
-    return [f"{top}/{name}" for top in ("snapshots", "staging") for name in (root / top).names()]
+    return [f"{top}/{name}" for top in (layout.SNAPSHOTS, layout.STAGING) for name in (root / top).names()]
 
 
 def unused(paths: Iterable[str], kept: Sequence[Record], *, pairs: bool = False) -> list[str]:
     """Those of this package's files that no kept version uses."""
-    used = tuple(f"{path}/" for record in kept for path in record.snapshot.paths)
-    ours = (path for path in paths if _OURS.fullmatch(path) or (pairs and _PAIRS.fullmatch(path)))
+    used = tuple(f"{one.path}/" for record in kept for one in record.snapshot.artifacts.values())
+    ours = (
+        path for path in paths if layout.BUILT.fullmatch(path) or (pairs and layout.PAIRS.fullmatch(path))
+    )
     return [path for path in ours if not path.startswith(used)]
 
 

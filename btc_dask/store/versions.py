@@ -1,35 +1,25 @@
 """The numbered records of an index. The highest is current, and publishing is one conditional create."""
 
-import re
 from dataclasses import replace
 from typing import Any
 
 from btc_dask.errors import BadIndexError, NotPublishedError
-from btc_dask.storage import Location
-from btc_dask.store import record as records
-from btc_dask.store.record import RUN_PATTERN, Record
+from btc_dask.storage.location import Location
+from btc_dask.store import layout, manifest
+from btc_dask.store.manifest import Record
 
-_LEFT_BY_A_FIRST_RUN = {
-    "snapshots": re.compile(RUN_PATTERN),
-    "staging": re.compile(rf"first|{RUN_PATTERN}"),
-    "versions": re.compile(r"\.\w+\.tmp"),
-}
 _PUT_THERE_BY_THE_SYSTEM = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
 
 
-def _location(root: Location, version: int) -> Location:
-    return root / f"versions/{version:08d}.json"
-
-
 def version_numbers(root: Location) -> list[int]:
-    names = (root / "versions").names()
-    return [int(name[:8]) for name in names if re.fullmatch(r"\d{8}\.json", name)]
+    matches = map(layout.RECORD.fullmatch, (root / layout.VERSIONS).names())
+    return [int(match[1]) for match in matches if match]
 
 
 def read_record(root: Location, version: int) -> Record:
-    location = _location(root, version)
+    location = root / layout.record(version)
     try:
-        return records.decode(location.read(), location)
+        return manifest.decode(location.read(), location)
     except FileNotFoundError:
         raise BadIndexError(f"{location} is missing") from None
 
@@ -58,7 +48,7 @@ def open_record(root: Location, version: int | None = None) -> Record:
 def check_vacant(root: Location) -> None:
     """Refuse to start an index among files that are someone else's."""
     for name in root.names() if root.exists() else ():
-        ours = _LEFT_BY_A_FIRST_RUN.get(name)
+        ours = layout.UNPUBLISHED.get(name)
         if name in _PUT_THERE_BY_THE_SYSTEM or (ours and all(map(ours.fullmatch, (root / name).names()))):
             continue
         raise BadIndexError(
@@ -67,7 +57,7 @@ def check_vacant(root: Location) -> None:
 
 
 def try_publish(root: Location, record: Record) -> bool:
-    return _location(root, record.version).create(records.encode(record))
+    return (root / layout.record(record.version)).create(manifest.encode(record))
 
 
 def lost_race(root: Location, version: int) -> NotPublishedError:
@@ -79,8 +69,23 @@ def lost_race(root: Location, version: int) -> NotPublishedError:
 
 def publish_after(root: Location, current: Record, action: str, **changes: Any) -> Record:
     """Add a record for a snapshot that already exists."""
-    stamp = {"version": current.version + 1, "run": records.new_run(), "created": records.now()}
+    stamp = {"version": current.version + 1, "run": layout.new_run(), "created": manifest.now()}
     record = replace(current, action=action, counts={}, **stamp, **changes)  # type: ignore[arg-type]
     if not try_publish(root, record):
         raise lost_race(root, record.version)
     return record
+
+
+def check_current(root: Location, record: Record) -> Record:
+    """Weights are published only on top of the version that they were judged on."""
+    current = open_record(root)
+    if current.version != record.version:
+        raise NotPublishedError(
+            f"weights tuned on version {record.version} of {root} cannot be applied, since version "
+            f"{current.version} is current; tune that one"
+        )
+    return current
+
+
+def publish_weights(root: Location, tuned_on: Record, distance: str, weights: dict[str, float]) -> Record:
+    return publish_after(root, check_current(root, tuned_on), "tune", distance=distance, weights=weights)

@@ -1,6 +1,7 @@
 import contextlib
 import os
 import pty
+import re
 import subprocess
 import sys
 import time
@@ -57,7 +58,7 @@ def test_output_for_people_keeps_names_as_text(disk):
     assert built.stdout.startswith(
         "Published version 1: 10 items (10 added, 0 changed, 0 removed, 0 unchanged, 1 failed)"
     )
-    assert built.stderr == "Skipped bad.jpg: the file is empty\n"
+    assert re.sub(r"(?m)^\w+: \d+ of \d+\n", "", built.stderr) == "Skipped bad.jpg: the file is empty\n"
     assert (
         "1  [bold]x\\x1b[2J.jpg      0.0000  photos"
         in cli("search", disk.index, f"{disk.source}/{name}").stdout

@@ -13,14 +13,13 @@ from distributed.system import MEMORY_LIMIT
 from PIL import Image
 
 import btc_dask
-from btc_dask import allocator, budget, execution
-from btc_dask.budget import Host, Reservation
 from btc_dask.errors import ImageError, OptionError, UnavailableImageError
-from btc_dask.features.extract import descriptor_of
-from btc_dask.features.recipe import Recipe
 from btc_dask.images import prepare as preparing
 from btc_dask.images.prepare import prepare
 from btc_dask.images.thumbnails import thumbnail
+from btc_dask.recipes.registry import changed, newest
+from btc_dask.runtime import allocator, budget, execution
+from btc_dask.runtime.budget import Host, Reservation
 from tests.conftest import LOOPBACK
 from tests.samples import picture, saved
 
@@ -131,18 +130,18 @@ def test_an_image_that_cannot_fit_is_refused(process, kind, mode, options):
 def test_a_jpeg_counts_for_the_scale_and_the_scans_that_are_decoded(process):
     process.used, image = 890 * MB, Image.new("RGB", LARGE)
     prepare(saved(image, "JPEG"), 128)
-    prepare(saved(image, "JPEG", progressive=True, subsampling=0), 128, for_framing=True)
+    prepare(saved(image, "JPEG", progressive=True, subsampling=0), 128, dc_only=True)
     with pytest.raises(UnavailableImageError, match=REFUSAL):
         prepare(saved(image, "JPEG"), 0)
 
 
 @pytest.mark.parametrize(("name", "free"), [("product", 300), ("edbtc", 120)])
 def test_a_recipes_own_memory_counts(process, name, free):
-    image, recipe = Image.new("RGB", LARGE), Recipe().changed({"recipe": name, "max_side": 0})
+    image, recipe = Image.new("RGB", LARGE), changed(newest(name), {"max_side": 0})
     process.used = (900 - free) * MB
     prepare(image, 0)
     with pytest.raises(UnavailableImageError, match=REFUSAL):
-        descriptor_of(recipe).training_vectors(image, recipe, {}, np.random.default_rng(0))
+        recipe.training_vectors(image, {}, np.random.default_rng(0))
 
 
 def test_streams_count(process, large_png, tmp_path):
@@ -203,7 +202,7 @@ import numpy
 prepare(numpy.zeros((200, 200), "u1"), 128)
 data = Path(sys.argv[1]).read_bytes()
 before = peak()
-prepare(data, 128, for_framing=True)
+prepare(data, 128, dc_only=True)
 print(peak() - before)
 """
 

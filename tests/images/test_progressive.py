@@ -89,7 +89,7 @@ def test_a_truncated_file_fails_wherever_it_is_cut():
     last_scan = data.rindex(b"\xff\xda")
     for end in range(200, len(data), 17):
         with pytest.raises(ImageError):
-            prepare(data[:end], 16, for_framing=True)
+            prepare(data[:end], 16, dc_only=True)
         assert end > last_scan or eighth_scale(data[:end] + b"\xff\xd9") is None
 
 
@@ -101,7 +101,7 @@ def test_other_kinds_of_jpeg_take_the_ordinary_decode(mode, options):
     data = saved(Image.fromarray(picture(2, 128, 160)).convert(mode), "JPEG", **options)
     assert eighth_scale(data) is None
     np.testing.assert_array_equal(
-        to_rgb(prepare(data, 16, for_framing=True).pixels), to_rgb(prepare(data, 16).pixels)
+        to_rgb(prepare(data, 16, dc_only=True).pixels), to_rgb(prepare(data, 16).pixels)
     )
 
 
@@ -110,7 +110,7 @@ def test_the_short_cut_still_turns_a_photo_upright():
     exif[0x0112] = 6
     data = saved(picture(2, 128, 160), "JPEG", progressive=True, subsampling=0, exif=exif)
     np.testing.assert_array_equal(
-        to_rgb(prepare(data, 20, for_framing=True).pixels), np.rot90(by_pillow(data), -1)
+        to_rgb(prepare(data, 20, dc_only=True).pixels), np.rot90(by_pillow(data), -1)
     )
 
 

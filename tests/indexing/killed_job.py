@@ -8,7 +8,7 @@ import sys
 import dask
 
 import btc_dask
-from btc_dask.storage import Location
+from btc_dask.storage.location import Location
 from tests.samples import SMALL
 
 source, index, moment = sys.argv[1:]

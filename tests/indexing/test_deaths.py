@@ -13,13 +13,14 @@ import pytest
 from distributed import Client, LocalCluster
 
 import btc_dask
-from btc_dask import BtcDaskError, NotPublishedError, execution
+from btc_dask import BtcDaskError, NotPublishedError
+from btc_dask.runtime import execution
 from tests.conftest import LOOPBACK
 from tests.samples import SMALL, cli, cli_json, counts, photo, rows_by_id, shop
 
 FATAL_IMAGES = """
 import os
-from btc_dask.features.product import descriptor
+from btc_dask.recipes.product import descriptor
 from btc_dask.images.prepare import prepare
 
 def fatal(image, *arguments, **options):

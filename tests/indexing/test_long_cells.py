@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from btc_dask.indexing import joining, listing, plan, settling
-from btc_dask.sources import batching, feed
-from btc_dask.store import pieces
+from btc_dask.sources import feed
+from btc_dask.storage import batching, shuffle
 from tests.samples import photo, tar_of
 
 LIMIT, ROWS = 65_000, 600
@@ -43,19 +42,18 @@ def test_tables_in_memory_stay_near_the_limit(disk, monkeypatch, kind):
             disk.put({"t.csv": "group,text\ng," + "x" * 4000 + "\n"})
         disk.put({source: bare.to_csv(index=False)})
 
-    sizes, read, write = [], pieces.read_range, pieces.write_pieces
-    for module in (joining, listing, plan, settling):
-        monkeypatch.setattr(
-            module, "read_range", lambda *all: (found := read(*all), sizes.append(found.nbytes))[0]
-        )
+    sizes, read, write = [], shuffle.Partition.read, shuffle.write_pieces
     monkeypatch.setattr(
-        pieces,
+        shuffle.Partition, "read", lambda *all: (found := read(*all), sizes.append(found.nbytes))[0]
+    )
+    monkeypatch.setattr(
+        shuffle,
         "write_pieces",
         lambda *all, **rest: (made := write(*all, **rest), sizes.append(sum(one.size for one in made)))[0],
     )
     for module in (batching, feed):
         monkeypatch.setattr(module, "BATCH_BYTES", LIMIT)
-    monkeypatch.setattr("btc_dask.sources.tables._PARQUET_ROWS", 8)
+    monkeypatch.setattr("btc_dask.sources.tables.formats._PARQUET_ROWS", 8)
     with dask.config.set({"btc_dask.chunk_bytes": LIMIT}):
         disk.build(source, **options)
         assert not disk.build(source).published

@@ -4,7 +4,7 @@ import pytest
 
 import btc_dask
 from btc_dask import BadIndexError, NotPublishedError, OptionError
-from btc_dask.features.extract import Extractor
+from btc_dask.recipes.extract import Extractor
 from tests.samples import counts, photo, rows_by_id, shop, tar_of
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from btc_dask.pairs.shelves import Shelves
+from btc_dask.pairs.partitions import Partitions
 from tests.catalogues import Catalogue, catalogues, filters
 from tests.samples import SMALL_BINS
 
@@ -25,7 +25,7 @@ def identical(template, tmp_path_factory):
 @pytest.fixture
 def few_pairs(monkeypatch):
     """Stops a job that is about to compare more than 20 pairs for each item."""
-    visited, pairs = Shelves.visited, []
+    visited, pairs = Partitions.visited, []
 
     def counted(*arguments):
         for table, candidates, visits in visited(*arguments):
@@ -34,7 +34,7 @@ def few_pairs(monkeypatch):
             assert sum(pairs) < 20 * COUNT
             yield table, candidates, visits
 
-    monkeypatch.setattr(Shelves, "visited", counted)
+    monkeypatch.setattr(Partitions, "visited", counted)
 
 
 @pytest.mark.parametrize("approximate", [False, True])

@@ -4,8 +4,8 @@ import tempfile
 from pathlib import Path
 
 import btc_dask
-from btc_dask.features.recipe import RECIPE_OPTIONS
-from btc_dask.store.record import FORMAT
+from btc_dask.recipes.registry import recipe_options
+from btc_dask.store.manifest import FORMAT
 from examples.drawings import KINDS, cut_out, draw
 
 FOLDER = Path(__file__).parent / f"format-{FORMAT}"
@@ -29,7 +29,7 @@ def main() -> None:
         table.write_text(f"id,path,sku,price\n{rows}007,gone.jpg,p9,\n")
         for path in photos.iterdir():
             Path(folder, path.name).write_bytes(path.read_bytes())
-        for recipe in RECIPE_OPTIONS["recipe"].choices:
+        for recipe in recipe_options()["recipe"].choices:
             btc_dask.build_index(table, FOLDER / recipe, recipe=recipe, product_column="sku")
         (photos / "items.csv").write_text(table.read_text())
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import btc_dask
-from btc_dask.features.recipe import RECIPE_OPTIONS
-from btc_dask.store.record import FORMAT
+from btc_dask.recipes.registry import recipe_options
+from btc_dask.store.manifest import FORMAT
 from tests.samples import counts, photo, rows_by_id
 
 HERE = Path(__file__).parent
@@ -17,7 +17,7 @@ STORED = sorted(folder.parent for folder in HERE.glob("format-*/*/versions"))
 
 def test_the_current_format_has_an_index_for_each_recipe():
     assert {one.name for one in STORED if one.parent.name == f"format-{FORMAT}"} == set(
-        RECIPE_OPTIONS["recipe"].choices
+        recipe_options()["recipe"].choices
     )
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import btc_dask
 from btc_dask import SourceError, StorageError, limits
-from btc_dask.sources import tar
+from btc_dask.sources.containers import tar
 from tests.samples import counts, photo, rows_by_id, shop, tar_of, zip_of
 
 
@@ -221,3 +221,8 @@ def test_a_gzip_stream_that_fails_its_checksum_is_not_trusted(disk):
     damaged[damaged.index(photo(2)) + 700] ^= 1
     report = disk.put({"a.tgz": bytes(damaged), "b.tgz": tar_of(shop(2), "w:gz") + b"trailer"}).build()
     assert (report.items, [one["id"] for one in report.failures]) == (2, ["a.tgz"])
+
+
+def test_an_empty_zip_is_no_failure(disk):
+    report = disk.put({"empty.zip": zip_of({}), "a.jpg": photo(1)}).build()
+    assert (report.items, report.failed) == (1, 0)

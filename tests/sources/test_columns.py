@@ -19,7 +19,7 @@ from tests.sources.rows import IMAGES, items, table
     ],
 )
 def test_columns_are_typed_over_the_whole_table(disk, monkeypatch, cells, kind, values):
-    monkeypatch.setattr("btc_dask.sources.batching.BATCH_ROWS", 2)
+    monkeypatch.setattr("btc_dask.storage.batching.BATCH_ROWS", 2)
     disk.put(IMAGES | {"items.csv": table(cell=cells)}).build("items.csv")
     assert (disk.open().info().columns, items(disk)["cell"]) == ({"cell": kind}, values or cells)
 

@@ -123,8 +123,8 @@ def test_other_fsspec_file_systems():
 @pytest.mark.parametrize("fast", [True, False])
 def test_listings_of_many_pages_with_folder_markers(s3, monkeypatch, fast):
     from btc_dask.sources import files
-    from btc_dask.sources import s3 as bulk
-    from btc_dask.storage import Location
+    from btc_dask.storage import s3 as bulk
+    from btc_dask.storage.location import Location
 
     names = [f"{number % 3}/{number:04d}.jpg" for number in range(1100)]
     s3.fs.pipe({f"{s3.path}/photos/{name}": b"x" for name in names} | {f"{s3.path}/photos-old/a.jpg": b"x"})

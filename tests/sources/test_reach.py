@@ -7,7 +7,7 @@ import pytest
 
 import btc_dask
 from btc_dask import SourceError
-from btc_dask.sources import addresses
+from btc_dask.storage import addresses
 from tests.samples import SMALL, photo, shop
 from tests.servers import answer, web_server
 

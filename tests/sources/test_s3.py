@@ -9,8 +9,8 @@ import pytest
 import btc_dask
 from btc_dask import OptionError, StorageError
 from btc_dask.sources import files
-from btc_dask.sources import s3 as bulk
-from btc_dask.storage import Location
+from btc_dask.storage import s3 as bulk
+from btc_dask.storage.location import Location
 from tests.samples import SMALL, counts, photo, rows_by_id, shop, tar_of
 from tests.servers import s3_mock
 

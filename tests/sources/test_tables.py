@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from btc_dask import SourceError
-from btc_dask.store.pieces import to_parquet
+from btc_dask.storage.pieces import to_parquet
 from tests.samples import counts, photo, shop
 from tests.sources.rows import CLEAN, IMAGES, items, table
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from btc_dask import NotPublishedError, StorageError
-from btc_dask.sources import http, validators
+from btc_dask.storage import http, validators
 from tests.samples import At, assert_equals_a_fresh_build, counts, interrupt, photo, shop
 from tests.servers import answer, free_port, trickle, web_server
 from tests.sources.rows import items

@@ -5,8 +5,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from btc_dask.storage import Location
-from btc_dask.store import export
+from btc_dask.storage import export
+from btc_dask.storage.location import Location
 
 FORMULAS = ["=1+1", "+1", "-1+1", "@SUM(A1)", "\t=1", "\r=1", " =1", '=HYPERLINK("x","y")']
 PLAIN = ["00123", 'a "b", c;=1', "<b>é</b>", "line\n=1", "a-b"]

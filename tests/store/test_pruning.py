@@ -12,7 +12,7 @@ import btc_dask
 from btc_dask import BadIndexError, StorageError
 from btc_dask.indexing import publishing
 from btc_dask.store import leases
-from btc_dask.store.record import now
+from btc_dask.store.manifest import now
 from tests.conftest import missing
 from tests.samples import At, cli, cli_json, interrupt, photo, shop
 from tests.servers import deny_deletes

@@ -8,7 +8,7 @@ import zarr
 import btc_dask
 from btc_dask import BadIndexError, NotPublishedError, OptionError
 from btc_dask.indexing import publishing
-from btc_dask.store.record import now
+from btc_dask.store.manifest import now
 from tests.samples import photo, rows_by_id, shop
 
 

@@ -1,1 +1,0 @@
-"""Recipes, vector quantisation, histogram parts and distances: the one path from bytes to features."""

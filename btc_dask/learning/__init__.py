@@ -1,0 +1,1 @@
+"""What labels are good for: evaluation, and tuning the weights."""

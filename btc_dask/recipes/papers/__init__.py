@@ -1,0 +1,1 @@
+"""The recipes of the three papers, and classic BTC beside them."""

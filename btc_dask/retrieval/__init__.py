@@ -1,1 +1,0 @@
-"""Search, evaluation and weight tuning, as maps over blocks of rows."""

@@ -1,0 +1,1 @@
+"""Queries, filters and the scan, as maps over blocks of rows."""

@@ -1,0 +1,67 @@
+"""`--product-column`, from the table to evaluation and tuning."""
+
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from btc_dask import OptionError, SourceError
+from btc_dask.learning import tuning
+from btc_dask.search.settings import LabelOptions
+from tests.catalogues import catalogues
+from tests.samples import SMALL_BINS, photo, shop
+
+
+def table(header, rows):
+    return "\n".join([header, *(",".join(map(str, row)) for row in rows)])
+
+
+@pytest.mark.parametrize("column", ["SKU", "id"])
+def test_rows_share_a_product_and_need_no_id(disk, column):
+    rows = [(path, f"00{at // 3}") for at, path in enumerate(shop(9))] + [
+        ("none.jpg", "a"),
+        ("none.jpg", "b"),
+    ]
+    disk.put(shop(9) | {"none.jpg": photo(70), "items.csv": table(f"path,{column}", rows)})
+    with pytest.raises(SourceError, match=r"is repeated.*--product-column"):
+        disk.build("items.csv")
+    assert disk.build("items.csv", product_column=column).items == 11
+    assert not disk.build("items.csv").published
+    kept, index = "sku" if column == "SKU" else "item_id", disk.open()
+    assert sorted(index.search(ids="hats/004.jpg")[kept]) == ["000", "002", "a", "b"]
+    hits = index.search(photo(4))
+    assert (hits["id"][0], len(hits)) == ("hats/004.jpg", 5)
+    assert index.search(ids="none.jpg#a", top=1)["id"].tolist() == ["none.jpg#b"]
+
+
+def test_it_can_be_named_later_and_cleared_without_decoding(disk):
+    disk.put(shop(9)).build()
+    with pytest.raises(OptionError, match='no column "foldr"; did you mean "folder"'):
+        disk.build(product_column="foldr")
+    assert (disk.build(product_column="folder").decoded, len(disk.open().search(photo(1)))) == (0, 3)
+    assert (disk.build(product_column="").decoded, len(disk.open().search(photo(1)))) == (0, 9)
+
+
+@given(catalogues(SMALL_BINS), st.integers(1, 6))
+def test_evaluation_and_the_swarm_score_what_search_returns(template, tmp_path, catalogue, top):
+    labels, owners = catalogue.items["kind"], catalogue.owners
+    sizes = owners.groupby(labels).nunique()
+    assume(len(sizes) > 1 and sizes.max() > 1)
+    index, weights = catalogue.stored(template, tmp_path), {"color": 4, "shape": 0.25, "texture": 1}
+    queries = np.flatnonzero(labels.notna())
+    right = np.array(
+        [
+            (labels[catalogue.best(one, labels.notna().to_numpy(), top, weights)[0]] == labels[one]).sum()
+            for one in queries
+        ]
+    )
+    others = sizes[labels[queries]].to_numpy() - 1
+    result = index.evaluate("kind", top, weights=weights)
+    assert result.precision == pytest.approx(right.mean() / top)
+    assert result.recall == pytest.approx((right[others > 0] / others[others > 0]).mean())
+
+    trial = index._trial("kind", None, LabelOptions())
+    fitness = tuning.Fitness(trial, index._record.metric, list(weights), top)
+    assert fitness(np.array([list(weights.values())])) == pytest.approx(result.precision)
+    training, held_out = (set(half.sample.owners) for half in tuning.split(trial))
+    assert (training & held_out, len(training | held_out)) == (set(), owners[queries].nunique())
