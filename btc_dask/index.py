@@ -146,10 +146,8 @@ class Index:
         (from 1), `id`, `distance` and the items' metadata; ties break by id. `out` names a file for
         them, and `html` one for a gallery.
         """
-        file, page = (
-            self._destinations.table(out, "results") if out else None,
-            self._destinations.file(html, gallery.FORMATS),
-        )
+        file = self._destinations.table(out, "results") if out else None
+        page = self._destinations.file(html, gallery.FORMATS)
         hits, shown = self._search(images, ids, where, {"top": top, **options}, pictured=bool(page))
         return self._delivered(hits, file, page, shown)
 
@@ -298,9 +296,9 @@ class Index:
 
         columns = self._columns
         candidates = parse_filter(where, columns)
-        batch_rows = candidates if for_ is where else parse_filter(for_, columns, "--for")
+        asking = candidates if for_ is where else parse_filter(for_, columns, "--for")
         shared = sorted({find_column(name, columns) for name in same if name})
-        return Scope(self._chunks, self._spec([]), candidates, batch_rows, shared)
+        return Scope(self._chunks, self._spec([]), candidates, asking, shared)
 
     def _search(
         self, images: Any, ids: Any, where: Where, options: Mapping[str, Any], pictured: bool

@@ -69,9 +69,8 @@ def _lent(lender: Location, keeping: Snapshot | None) -> Snapshot:
     current = open_record(lender)
     if keeping and keeping.codebooks.checksums != current.snapshot.codebooks.checksums:
         for version in range(current.version - 1, 0, -1):
-            if (
-                earlier := read_record(lender, version).snapshot
-            ).codebooks.checksums == keeping.codebooks.checksums:
+            earlier = read_record(lender, version).snapshot
+            if earlier.codebooks.checksums == keeping.codebooks.checksums:
                 return earlier
     return current.snapshot
 

@@ -73,7 +73,7 @@ class Extraction:
         return hashlib.sha256(key.encode()).hexdigest()[:32]
 
     def staged_path(self, shard: Shard) -> str:
-        return f"{self.space.shared}/{self.staged_name(shard)}.parquet"
+        return self.space.staged_shard(self.staged_name(shard))
 
 
 @dataclass(frozen=True)

@@ -80,9 +80,7 @@ def list_source(
     paths = frozenset(chain.from_iterable(found))
     discovering = execution.task(_discover, source=source, known=paths, space=space, limit=limit)
     listing, discovery = execution.run([discovering], "Listing")[0]
-    if (
-        discovery.is_table
-    ):  # Each task takes a stretch of the sorted paths, so a bucket is listed in parallel.
+    if discovery.is_table:  # Each task takes a stretch of the sorted paths, so a bucket lists in parallel.
         parts = space.partitions(listing.pieces, listing.schema.append(pa.field(ORDER, pa.string())), ORDER)
         located = together(execution.run_each(_locate, "Finding images", parts, source=source, space=space))
         listing = replace(listing, pieces=located.pieces, has_shared_photos=located.has_shared_photos)
@@ -129,9 +127,8 @@ def _discover(
     listing = together(
         [spill_batch(batch, space, "id", within="_file" if discovery.is_table else None) for batch in found]
     )
-    return replace(listing, ignored=discovery.ignored), replace(
-        discovery, containers=[]
-    ) if limit else discovery
+    left = replace(discovery, containers=[]) if limit else discovery
+    return replace(listing, ignored=discovery.ignored), left
 
 
 def _first_rows(found: Iterable[Batch], limit: int) -> Iterator[Batch]:

@@ -1,7 +1,6 @@
 """The last version's items and failures, as a task sees them: one range of ids."""
 
 import contextlib
-import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -83,7 +82,7 @@ class Previous:
 
 
 def write_renewed(items: pa.Table, space: Workspace) -> list[Piece]:
-    path = f"{space.notes}/{uuid.uuid4().hex}.parquet"
+    path = space.new_note()
     return write_pieces(space.root, path, filter(len, [items.select(_RENEWED.names)]), "id", durable=False)
 
 

@@ -106,7 +106,7 @@ def draw_sample(
         )
     count = min(execution.thread_count(), len(pieces), _MOST_PARTITIONS)
     loads = (execution.task(_load, pieces=pieces[at::count], specs=specs, space=space) for at in range(count))
-    staged = space.root / f"{space.shared}/{hashlib.sha256(f'{recipe} sample'.encode()).hexdigest()[:32]}.npz"
+    staged = space.root / space.staged_codebooks(hashlib.sha256(f"{recipe} sample".encode()).hexdigest()[:32])
     return TrainingSet(execution.persist(loads), specs, drawn.digests, staged)
 
 

@@ -103,9 +103,8 @@ def survey(scope: Scope, terms: Terms, approximate: bool) -> Survey:
     sizes[quantizer.starts[:-1]] = counts[:, 0]
     for one in large:
         sample, span = categories == one, slice(*quantizer.starts[one : one + 2])
-        found = np.bincount(quantizer.homes(training.rows[sample], categories[sample]), minlength=span.stop)[
-            span
-        ]
+        homes = quantizer.homes(training.rows[sample], categories[sample])
+        found = np.bincount(homes, minlength=span.stop)[span]
         sizes[span] = found * counts[one, 0] / found.sum()
     return Survey(quantizer, sizes, int(counts[:, 2].sum()), held_out)
 

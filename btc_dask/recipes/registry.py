@@ -27,6 +27,10 @@ def newest(name: str = DEFAULT) -> Recipe:
     return _RECIPES[name][max(_RECIPES[name])]
 
 
+def is_registered(recipe: Recipe) -> bool:
+    return recipe.revision in _RECIPES.get(recipe.recipe, {})
+
+
 def restored(stored: Mapping[str, Any], origin: object) -> Recipe:
     """The recipe that a record names."""
     name, revision = stored["recipe"], stored["revision"]
@@ -60,8 +64,10 @@ def recipe_options() -> dict[str, Option]:
     merged = [Option("recipe", str, "How an image becomes features.", DEFAULT, tuple(_RECIPES))]
     for name, owners in _declarations().items():
         first, *others = owners
-        helps = (f"For {', '.join(owners[one])}: {one.help} [default: {one.default}]" for one in owners)
-        merged.append(Option(name, first.kind, " ".join(helps), metavar=first.metavar) if others else first)
+        helps = [one.help for one in owners]
+        defaults = "; ".join(f"{one.default} for {', '.join(owners[one])}" for one in owners)
+        text = f"{' '.join(dict.fromkeys(helps))} [default: {defaults}]"
+        merged.append(Option(name, first.kind, text, metavar=first.metavar) if others else first)
     return {one.name: one for one in merged}
 
 

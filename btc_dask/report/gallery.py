@@ -81,10 +81,8 @@ def of_search(
     items = [
         name for name, own in zip(asked.names[:shown], asked.own[:shown], strict=True) if own != NO_OWNER
     ]
-    known, sections = (
-        thumbnails_of([*items, *(one for group in groups for one in group["id"].to_pylist())]),
-        [],
-    )
+    known = thumbnails_of([*items, *(one for group in groups for one in group["id"].to_pylist())])
+    sections = []
     for at, group in enumerate(groups):
         name, is_item = asked.names[at], asked.own[at] != NO_OWNER
         lead = Card(
@@ -130,10 +128,8 @@ def _shares(query: Rows, row: Rows, metric: Metric) -> dict[str, float]:
     sums = part_sums(
         read_only(row[None]), read_only(np.zeros(1, np.int32)), as_queries(query[None], terms), terms
     )
-    weighted, parts = (
-        sums[0, 0] * terms.weights,
-        [one.name for one in metric.parts if metric.weights[one.name]],
-    )
+    weighted = sums[0, 0] * terms.weights
+    parts = [one.name for one in metric.parts if metric.weights[one.name]]
     return dict(zip(parts, (weighted / (weighted.sum() or 1)).tolist(), strict=True))
 
 

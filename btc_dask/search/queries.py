@@ -30,7 +30,7 @@ class QuerySet:
     own: Integers
     rows: Rows
     #: Those of the images that were asked to be pictured; None for the rest, and for items.
-    thumbnails: list[bytes | None]
+    thumbnails: list[bytes | str | None]
 
     @classmethod
     def joined(cls, some: Sequence[Self]) -> Self:
@@ -70,11 +70,15 @@ def _from_images(
 ) -> QuerySet:
     """Computed in the caller's process, since workers may not see the caller's files."""
 
-    def described(position: int) -> tuple[str, Rows, bytes | None] | None:
+    def described(position: int) -> tuple[str, Rows, bytes | str] | None:
         name, query, is_listed = images[position]
         try:
             image = read_image(query, storage_options)
-            return name, extractor(image), thumbnail(image) if position < pictured else None
+            return (
+                name,
+                extractor(image),
+                thumbnail(image) if position < pictured else "too many queries",
+            )
         except ImageError as error:
             if not is_listed:
                 raise ImageError(f"query {name}: {error}") from error

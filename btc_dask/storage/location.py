@@ -301,9 +301,7 @@ class Location:
     @contextlib.contextmanager
     def _spooled(self, publish: Callable[[Path, str], None], durable: bool) -> Iterator[IO[bytes]]:
         path = Path(self.path)
-        temporary = path.with_name(
-            f".{self._tag}{os.urandom(12).hex()}.tmp"
-        )  # Parquet readers skip dot files.
+        temporary = path.with_name(f".{self._tag}{os.urandom(12).hex()}.tmp")  # Readers skip dot files.
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with temporary.open("wb") as file:

@@ -52,10 +52,8 @@ class Partition:
         """Sorted by the key, or by those columns."""
         tables = [self.schema.empty_table()]
         for piece in self.pieces:
-            table, is_inside = (
-                read_piece(self.root, piece),
-                piece.first in self.span and piece.last in self.span,
-            )
+            table = read_piece(self.root, piece)
+            is_inside = piece.first in self.span and piece.last in self.span
             tables.append(table if is_inside else self.span.cut(table, self.key))
         return concatenate(tables).sort_by([(name, "ascending") for name in order or [self.key]])
 

@@ -98,6 +98,15 @@ class RunFolders:
         """What nights with nothing to publish have learned, for the next."""
         return f"{self.staging}/notes"
 
+    def staged_shard(self, key: str) -> str:
+        return f"{self.shared}/{key}.parquet"
+
+    def staged_codebooks(self, key: str) -> str:
+        return f"{self.shared}/{key}.npz"
+
+    def new_note(self) -> str:
+        return f"{self.notes}/{secrets.token_hex(16)}.parquet"
+
     @property
     def scratch(self) -> str:
         return f"{self.staging}/{self.run}"

@@ -14,7 +14,9 @@ from btc_dask.storage.columns import find_column
 from btc_dask.store.artifacts import Artifact, Matrix, StoredCodebooks, Table
 from btc_dask.store.settings import Retention
 
-FORMAT = 1
+#: Format 2 is format 1 with a recipe of another name, whose options a reader of format 1 would drop.
+FORMAT = 2
+_FORMAT_1_RECIPES = {"product", "edbtc", "odbtc", "bacobtc", "btc"}
 
 _KINDS: dict[str, type[Artifact]] = {"array": Matrix, "table": Table, "codebooks": StoredCodebooks}
 #: Every version has these, and a record with no list of its artifacts has no others.
@@ -67,7 +69,6 @@ class Snapshot:
 
 @dataclass(frozen=True, kw_only=True)
 class Record:
-    format: int = FORMAT
     version: int
     run: str
     created: datetime
@@ -95,7 +96,8 @@ def now() -> datetime:
 
 
 def encode(record: Record) -> bytes:
-    fields, recipe = msgspec.to_builtins(record), record.snapshot.recipe
+    recipe = record.snapshot.recipe
+    fields = {"format": 1 if recipe.recipe in _FORMAT_1_RECIPES else FORMAT} | msgspec.to_builtins(record)
     kinds = {kind: name for name, kind in _KINDS.items()}
     fields["snapshot"] |= fields["snapshot"].pop("extras") | {
         "recipe": recipe.settings | {"revision": recipe.revision},
@@ -104,7 +106,8 @@ def encode(record: Record) -> bytes:
     return msgspec.json.format(msgspec.json.encode(fields), indent=1) + b"\n"
 
 
-def decode(data: bytes, origin: object) -> Record:
+def decode(data: bytes, origin: object, as_history: bool = False) -> Record:
+    """History needs no recipe's code, and gets only its name and revision if it is not registered."""
     try:
         fields = msgspec.json.decode(data)
         if fields["format"] > FORMAT:
@@ -120,7 +123,10 @@ def decode(data: bytes, origin: object) -> Record:
                 )
             if name not in _USUAL:
                 extras[name] = msgspec.convert(stored[name], _KINDS[kind])
-        recipe, record = registry.restored(stored["recipe"], origin), msgspec.convert(fields, Record)
+        record = msgspec.convert(fields, Record)
+        recipe = record.snapshot.recipe
+        if not as_history or registry.is_registered(recipe):
+            recipe = registry.restored(stored["recipe"], origin)
     except (msgspec.MsgspecError, OptionError, KeyError, TypeError, AttributeError) as error:
         raise BadIndexError(f"{origin} is not a valid version record: {error}") from None
     return replace(record, snapshot=replace(record.snapshot, recipe=recipe, extras=extras))

@@ -16,17 +16,17 @@ def version_numbers(root: Location) -> list[int]:
     return [int(match[1]) for match in matches if match]
 
 
-def read_record(root: Location, version: int) -> Record:
+def read_record(root: Location, version: int, *, as_history: bool = True) -> Record:
     location = root / layout.record(version)
     try:
-        return manifest.decode(location.read(), location)
+        return manifest.decode(location.read(), location, as_history)
     except FileNotFoundError:
         raise BadIndexError(f"{location} is missing") from None
 
 
 def current_record(root: Location) -> Record | None:
     numbers = version_numbers(root)
-    return read_record(root, numbers[-1]) if numbers else None
+    return read_record(root, numbers[-1], as_history=False) if numbers else None
 
 
 def open_record(root: Location, version: int | None = None) -> Record:
@@ -42,7 +42,7 @@ def open_record(root: Location, version: int | None = None) -> Record:
         raise BadIndexError(
             f"version {version} of {root} {problem}; it has {current.oldest} to {current.version}"
         )
-    return read_record(root, version)
+    return read_record(root, version, as_history=False)
 
 
 def check_vacant(root: Location) -> None:

@@ -81,6 +81,17 @@ def test_an_index_keeps_its_revision_until_it_is_retrained(tiny):
     assert [tiny.open(at).search(photo(0), top=1)["distance"][0] for at in (2, 3)] == [0, 0]
 
 
+def test_only_its_own_versions_need_a_recipe_and_readers_of_format_1_refuse_them(tiny):
+    btc_dask.build_index(tiny.source, tiny.index, recipe="tiny")
+    btc_dask.build_index(tiny.source, tiny.index, recipe="product", retrain=True)
+    assert [json.loads(tiny.read(f"versions/0000000{at}.json"))["format"] for at in (1, 2)] == [2, 1]
+    del registry._RECIPES["tiny"]
+    assert btc_dask.build_index(tiny.put(shop(31)).source, tiny.index).added == 1
+    assert (len(tiny.open().info().history), btc_dask.prune(tiny.index).expired) == (3, 0)
+    with pytest.raises(BadIndexError, match='recipe "tiny"'):
+        btc_dask.rollback(tiny.index, 1)
+
+
 def test_a_recipe_owns_its_options(tiny):
     with pytest.raises(OptionError, match="--side must be at most 8"):
         btc_dask.build_index(tiny.source, tiny.index, recipe="tiny", side=9)

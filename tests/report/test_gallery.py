@@ -112,6 +112,13 @@ def test_duplicates_show_the_largest_group_first(disk, show, tmp_path):
     assert (page.locator(".more").inner_text(), page.locator("img").count()) == ("and 6 more", 26)
 
 
+def test_a_skipped_query_among_more_than_a_page_holds(disk, monkeypatch, tmp_path):
+    disk.put(shop(3)).build()
+    disk.put({"bags/0.jpg": b"junk"})
+    monkeypatch.setattr(gallery, "MOST_QUERIES", 2)
+    assert "The first 2 of 3 queries" in disk.open().gallery(disk.source, top=1).html()
+
+
 def test_a_page_is_bounded_and_says_so(shop_index, monkeypatch):
     monkeypatch.setattr(gallery, "MOST_PICTURES", 10)
     html = shop_index.open().gallery(f"{shop_index.source}/hats", top=4).html()

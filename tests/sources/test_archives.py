@@ -60,7 +60,7 @@ def test_the_tar_reader_agrees_with_tarfile(files, kind):
         files = {f"{'d' * 120}/{number}.jpg": data for number, data in enumerate(files.values())}
     data = tar_of(files, format=kind)
     with tarfile.open(fileobj=io.BytesIO(data)) as archive:
-        expected = [(info.name, info.offset_data, info.size) for info in archive]
+        expected = [(info.name, info.offset_data, info.size, info.size) for info in archive]
     assert list(tar.members(io.BytesIO(data))) == expected
 
 
@@ -226,3 +226,8 @@ def test_a_gzip_stream_that_fails_its_checksum_is_not_trusted(disk):
 def test_an_empty_zip_is_no_failure(disk):
     report = disk.put({"empty.zip": zip_of({}), "a.jpg": photo(1)}).build()
     assert (report.items, report.failed) == (1, 0)
+
+
+def test_a_zip_that_lost_its_start_gives_the_rest(disk):
+    report = disk.put({"a.zip": zip_of({"a.jpg": photo(1), "b.jpg": photo(2)})[300:]}).build()
+    assert (report.items, [one["id"] for one in report.failures]) == (1, ["a.zip"])

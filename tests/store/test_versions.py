@@ -114,7 +114,7 @@ def test_objects_that_a_kept_version_shares_outlive_their_own(place):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 2, "snapshot": "new"}, "index format 2.*upgrade btc-dask"),
+        ({"format": 3, "snapshot": "new"}, "index format 3.*upgrade btc-dask"),
         ({"snapshot": 5}, "not a valid version record"),
     ],
 )

@@ -23,7 +23,7 @@ class PaperRecipe(Recipe):
     block_size: int = option(4, "The side of a block in the papers' recipes.", choices=BLOCK_SIZES)
     colors_min: int = words_option(64, "The papers' codewords for the low colours alone.")
     colors_max: int = words_option(64, "The papers' codewords for the high colours alone.")
-    patterns: int = words_option(256, "Bitmap codewords.")
+    patterns: int = words_option(256, "For the papers' recipes, bitmap codewords.")
     kernel: str = "floyd-steinberg"
     colony_passes: int = 0
 
@@ -75,7 +75,7 @@ class PaperRecipe(Recipe):
 
 @dataclass(frozen=True, kw_only=True)
 class EdbtcRecipe(PaperRecipe):
-    kernel: str = option("floyd-steinberg", "EDBTC's diffusion kernel.", choices=tuple(DIFFUSION_KERNELS))
+    kernel: str = option("floyd-steinberg", "The error-diffusion kernel.", choices=tuple(DIFFUSION_KERNELS))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,7 +19,7 @@ SHAPE_ROWS, SHAPE_COLUMNS, CONTRAST_LEVELS, ROUGHNESS_LEVELS = 8, 3, 8, 4
 @dataclass(frozen=True, kw_only=True)
 class ProductRecipe(Recipe):
     colors: int = words_option(128, "Colour codewords.")
-    patterns: int = words_option(8, "Edge directions.")
+    patterns: int = words_option(8, "For product, edge directions.")
 
     def __post_init__(self) -> None:
         if 0 < self.max_side < 4:

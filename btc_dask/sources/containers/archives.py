@@ -144,9 +144,11 @@ def _scan_zip(file: IO[bytes], contents: _Contents) -> None:
         infos = sorted(archive.infolist(), key=lambda info: info.header_offset)
         ends = [*(info.header_offset for info in infos[1:]), archive.start_dir]
         for info, end in zip(infos, ends, strict=False):
-            if not info.is_dir():
+            if info.header_offset >= 0 and not info.is_dir():
                 member = Member(_zip_name(info), info.header_offset, end - info.header_offset, info.file_size)
                 contents.add(member, partial(read, info))
+        if infos and infos[0].header_offset < 0:
+            raise ValueError("its start is missing")
 
 
 def _zip_name(info: zipfile.ZipInfo) -> str:
