@@ -186,7 +186,7 @@ def test_the_limit_is_the_workers_then_the_configured_one_then_the_machines():
 
 @pytest.mark.parametrize("name", ["compress", "open_index", "build_index"])
 def test_every_way_in_supplies_the_limit(name):
-    check = f"from btc_dask import {name}, budget; assert budget._BUDGET.host"
+    check = f"from btc_dask import {name}; from btc_dask.runtime import budget; assert budget._BUDGET.host"
     subprocess.run([sys.executable, "-c", check], check=True)
 
 

@@ -11,6 +11,7 @@ from distributed import Client, LocalCluster
 
 from btc_dask import BtcDaskError, Monitor
 from btc_dask.runtime import execution
+from btc_dask.runtime.monitor import reporting_to
 from tests.conftest import LOOPBACK
 
 LIMIT = 600_000_000
@@ -53,11 +54,12 @@ def test_freed_memory_does_not_hold_up_the_next_task(tight, allocate):
     assert execution.run([execution.constant(7)]) == [7]
 
 
-@pytest.mark.parametrize("watching", [{}, {"monitor": Monitor()}, {"allow_deaths": True}])
+@pytest.mark.parametrize("watching", [{}, {"stage": "Waiting"}, {"allow_deaths": True}])
 def test_a_worker_that_stays_paused_ends_the_job_with_an_error(tight, watching):
     execution.run([execution.task(fill, allocate=from_malloc, kept_every=1)])
     time.sleep(0.5)  # Dask looks at the memory ten times a second.
-    with pytest.raises(BtcDaskError, match=r"stalled: .* worker tcp://127.* of its 572.20 MiB; restart"):
+    stalled = pytest.raises(BtcDaskError, match=r"stalled: .* worker tcp://127.* of its 572.20 MiB; restart")
+    with reporting_to(Monitor()), stalled:
         execution.run([execution.constant(7)], **watching)
 
 

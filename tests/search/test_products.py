@@ -60,8 +60,8 @@ def test_evaluation_and_the_swarm_score_what_search_returns(template, tmp_path, 
     assert result.precision == pytest.approx(right.mean() / top)
     assert result.recall == pytest.approx((right[others > 0] / others[others > 0]).mean())
 
-    trial = index._trial("kind", None, LabelOptions())
-    fitness = tuning.Fitness(trial, index._record.metric, list(weights), top)
+    protocol = index._protocol("kind", None, LabelOptions())
+    fitness = tuning.Fitness(protocol, index._record.metric, list(weights), top)
     assert fitness(np.array([list(weights.values())])) == pytest.approx(result.precision)
-    training, held_out = (set(half.sample.owners) for half in tuning.split(trial))
+    training, held_out = (set(half.sample.owners) for half in tuning.split(protocol))
     assert (training & held_out, len(training | held_out)) == (set(), owners[queries].nunique())
