@@ -195,21 +195,31 @@ class Index:
 
     @_monitored
     def duplicates(
-        self, out: StrPath | None = None, *, where: Where = None, html: StrPath | None = None, **options: Any
+        self,
+        out: StrPath | None = None,
+        *,
+        against: StrPath | None = None,
+        where: Where = None,
+        html: StrPath | None = None,
+        **options: Any,
     ) -> pd.DataFrame:
-        """Groups of the same photo: `group`, `id`, and the `distance` to the group's first item.
+        """Groups of the same photo: each `id` is a copy of its `group`'s first, by its bytes or its pixels.
 
-        Only the items that match `where` are compared. The one option is `threshold`.
+        With `against`, a source of other photos, each group is the items that one of those copies. Only the
+        items that match `where` take part. The one option is `threshold`. The frame's `attrs` count what
+        could not be checked.
         """
-        from btc_dask.pairs.duplicates import duplicate_metric, duplicates
+        from btc_dask.pairs.duplicates import duplicates
 
-        threshold, metric = parse(DuplicateOptions, options).threshold, duplicate_metric(self.recipe)
-        file = self._destinations.table(out, "duplicates") if out else None
-        page = self._destinations.file(html, gallery.FORMATS)
-        groups = duplicates(self._scope(where, where), self.recipe, threshold)
-        return self._delivered(
-            groups, file, page, lambda: gallery.of_duplicates(groups, metric, self._thumbnails)
-        )
+        threshold = parse(DuplicateOptions, options).threshold
+        source = Location.parse(against, self._root.storage_options) if against else None
+        destinations = self._destinations.sparing(source)
+        file = destinations.table(out, "duplicates") if out else None
+        page = destinations.file(html, gallery.FORMATS)
+        with duplicates(self._scope(where, where), self._snapshot, threshold, source, file) as found:
+            frame = self._delivered(found.table, file, page, lambda: gallery.of_duplicates(found))
+        frame.attrs |= found.counts
+        return frame
 
     @_monitored
     def evaluate(

@@ -1,13 +1,14 @@
 """What happens to a shop photo on its way around the web. Each edit takes a picture and gives a file."""
 
 import io
+import zlib
 from collections.abc import Callable
 from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from PIL import Image, ImageEnhance, ImageOps
+from PIL import Image, ImageDraw, ImageEnhance, ImageFont, ImageOps
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
@@ -24,20 +25,49 @@ def cropped(image: Image.Image, left: float, top: float, right: float, bottom: f
 
 
 def padded(image: Image.Image, color: str) -> bytes:
-    return saved(ImageOps.pad(image, (max(image.size),) * 2, color=color))
+    """To a square, or to 4:3 if it is one."""
+    side = max(image.size)
+    return saved(
+        ImageOps.pad(image, (side * 4 // 3 if min(image.size) > 0.95 * side else side, side), color=color)
+    )
+
+
+def framed(image: Image.Image, color: str) -> bytes:
+    return saved(ImageOps.expand(image, max(image.size) // 7, color))
+
+
+def badged(image: Image.Image) -> bytes:
+    """A disc of a fifth of the width, in a corner that the picture's own bytes choose."""
+    image, corner = image.copy(), zlib.crc32(image.tobytes())
+    radius, draw = min(image.size) / 10, ImageDraw.Draw(image)
+    x, y = (side - 1.2 * radius if corner >> bit & 1 else 1.2 * radius for bit, side in enumerate(image.size))
+    draw.circle((x, y), radius, "#d81e2c")
+    draw.text((x, y), "-30%", "white", ImageFont.load_default(0.7 * radius), "mm")
+    return saved(image)
+
+
+def signed(image: Image.Image) -> bytes:
+    image = image.copy()
+    font, place = ImageFont.load_default(min(image.size) / 16), (0.97 * image.width, 0.98 * image.height)
+    ImageDraw.Draw(image).text(place, "ShopName", "#203080", font, "rd", stroke_width=0.4)
+    return saved(image)
 
 
 EDITS: dict[str, Callable[[Image.Image], bytes]] = {
-    "half size": lambda image: saved(image.resize((image.width // 2, image.height // 2))),
+    "a third of the size": lambda image: saved(image.resize((image.width // 3, image.height // 3))),
     "JPEG quality 40": lambda image: saved(image, quality=40),
-    "padded with white": lambda image: padded(image, "white"),
-    "padded with black": lambda image: padded(image, "black"),
     "5% off each side": lambda image: cropped(image, 0.05, 0.05, 0.05, 0.05),
     "5% off two sides": lambda image: cropped(image, 0.05, 0.05, 0, 0),
-    "10% darker": lambda image: saved(ImageEnhance.Brightness(image).enhance(0.9)),
     "mirrored": lambda image: saved(ImageOps.mirror(image)),
+    "8% brighter": lambda image: saved(ImageEnhance.Brightness(image).enhance(1.08)),
+    "8% darker": lambda image: saved(ImageEnhance.Brightness(image).enhance(0.92)),
+    "white bars": lambda image: padded(image, "white"),
+    "black bars": lambda image: padded(image, "black"),
+    "white all round": lambda image: framed(image, "white"),
+    "black all round": lambda image: framed(image, "black"),
     "WebP": lambda image: saved(image, "WEBP", method=0),
-    "PNG": lambda image: saved(image, "PNG", compress_level=1),
+    "a corner badge": badged,
+    "a shop's name": signed,
 }
 
 
@@ -80,3 +110,29 @@ def score(planted: pd.DataFrame, groups: pd.Series) -> tuple[pd.Series, float]:
     return is_grouped.groupby(copies["edit"]).mean(), (right * (right - 1)).sum() / max(
         (pairs * (pairs - 1)).sum(), 1
     )
+
+
+def slogan(words: str) -> Image.Image:
+    """One T-shirt, with these words on it."""
+    image = Image.new("RGB", (500, 500), "white")
+    draw = ImageDraw.Draw(image)
+    half = [(200, 50), (130, 70), (40, 160), (90, 210), (135, 170), (135, 460)]
+    draw.polygon([(250, 80), *half, *((500 - x, y) for x, y in reversed(half))], "#23252b")
+    draw.text((250, 200), words, "#e8e8e8", ImageFont.load_default(22), "mm")
+    return image
+
+
+def size_chart(sizes: np.ndarray, ruled: bool = True) -> Image.Image:
+    """With six rows of four measures."""
+    image, font = Image.new("RGB", (900, 640), "white"), ImageFont.load_default(22)
+    draw = ImageDraw.Draw(image)
+    rows = [["Size", "Chest", "Waist", "Hips", "Length"]]
+    rows += [
+        [name, *map(str, row)] for name, row in zip(["XS", "S", "M", "L", "XL", "XXL"], sizes, strict=True)
+    ]
+    for y, row in enumerate(rows):
+        for x, cell in enumerate(row):
+            box = 50 + 160 * x, 40 + 80 * y, 210 + 160 * x, 120 + 80 * y
+            draw.rectangle(box, "#dddddd" if ruled and not y else "white", "gray" if ruled else None)
+            draw.text((box[0] + 80, box[1] + 40), cell, "black", font, "mm")
+    return image

@@ -135,18 +135,18 @@ def neighbors(as_json: bool, **options: Any) -> None:
 @cli.command()
 @click.argument("index")
 @click.argument("out")
+@text_flag("--against", "SOURCE", "List the items that these other photos are copies of.")
 @_where
 @flags([*options_of(DuplicateOptions).values(), VERSION])
 @_html
 @computing
 def duplicates(as_json: bool, **options: Any) -> None:
-    """Write the groups of the same photo, across sizes, crops and encodings.
+    """Write the groups of the same photo, each confirmed by its bytes or its pixels.
 
-    OUT is a .parquet, .csv, .json or .jsonl file with the columns group, id and distance.
+    OUT is a .parquet, .csv, .json or .jsonl file. Likely copies are read from the source again, and a later
+    run onto the same OUT reads only what is new.
     """
-    found = _on_index("duplicates", options)
-    result = {"groups": found["group"].nunique(), "items": len(found)}
-    _show(result, as_json, f"Found {result['groups']:,} group(s), with {len(found):,} items.")
+    _show(_on_index("duplicates", options).attrs, as_json, output.print_duplicates)
 
 
 @cli.command()

@@ -90,6 +90,16 @@ def warn_of_failures(report: Any) -> None:
         click.echo(f"... and {more:,} more; `btc-dask info --failures` lists them all.", err=True)
 
 
+def print_duplicates(counts: dict[str, Any]) -> None:
+    groups, items = counts["groups"], counts["items"]
+    if "photos" in counts:
+        click.echo(
+            f"{groups:,} of {counts['photos']:,} photo(s) are in the index already, as {items:,} item(s)."
+        )
+    else:
+        click.echo(f"Found {groups:,} group(s), with {items:,} items.")
+
+
 def print_hits(hits: list[dict[str, Any]]) -> None:
     starts = [at for at, hit in enumerate(hits) if hit["rank"] == 1]
     for start, stop in zip(starts, [*starts[1:], None], strict=False):

@@ -68,7 +68,10 @@ class BuildReport(Result):
     warnings: list[str]
 
 
-def build(source: Location, root: Location, options: Mapping[str, Any]) -> BuildReport:
+def build(
+    source: Location, root: Location, options: Mapping[str, Any], choice: FeatureChoice | None = None
+) -> BuildReport:
+    """Without a `choice`, the options and the last version decide the recipe and the codebooks."""
     started, given = time.monotonic(), checked(options, build_options())
     run = RunOptions(**own(RunOptions, given))
     base = versions.current_record(root)
@@ -79,7 +82,7 @@ def build(source: Location, root: Location, options: Mapping[str, Any]) -> Build
             f"{root} is held after a rollback, so nothing was published; pass --release to update it"
         )
     last = base.snapshot if base else None
-    choice = choose_features(root, last, given, run)
+    choice = choice or choose_features(root, last, given, run)
     space, is_new = Workspace.start(root, base), root.is_local and not root.exists()
     live = retention.live_records(root, base)
     rules = replace(retention.stored(live), **own(Retention, given))

@@ -1,107 +1,162 @@
-"""Groups of the same photo: the connected components of the pairs that are within the threshold."""
+"""Groups of the same photo. Rows only propose a pair; equal bytes or aligned pixels decide."""
 
-from collections.abc import Callable
-from functools import partial
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
-from toolz import partition_all
 
-from btc_dask.kernels import topl
-from btc_dask.kernels.distances import Floats, Metric, Rows, Terms, as_queries
-from btc_dask.kernels.links import link
+from btc_dask.errors import OptionError
+from btc_dask.kernels.distances import Metric
 from btc_dask.kernels.topl import Integers
-from btc_dask.pairs.partitions import Partitions, QueryBatch, partition_rows, rows_in
-from btc_dask.pairs.scratch import scratch_for
-from btc_dask.pairs.survey import Scope, survey
-from btc_dask.recipes.recipe import Recipe
-from btc_dask.runtime import execution
-from btc_dask.search.blocks import BlockSpec, read_block
-from btc_dask.store.snapshot import Chunk
+from btc_dask.pairs import findings
+from btc_dask.pairs.catalogues import Catalogue, Items, indexed_like, items_of
+from btc_dask.pairs.checking import UNCHECKED, Checker
+from btc_dask.pairs.grouping import components, grouped
+from btc_dask.pairs.ledger import Ledger, Memory
+from btc_dask.pairs.proposals import Proposals, Reach, propose
+from btc_dask.pairs.quantizer import Tree
+from btc_dask.pairs.scratch import Scratch, scratch_for
+from btc_dask.pairs.survey import CHOICE, Scope, cell_rows
+from btc_dask.pixels.copies import REVISION
+from btc_dask.search.blocks import BlockSpec
+from btc_dask.storage.location import Location
+from btc_dask.store.manifest import Snapshot
 
-_CELLS_VISITED = 8  # A copy is much nearer than a cell is wide, and either of a pair can find the other.
-_LARGEST_BATCH, _FEWEST_BATCHES, _SMALLEST_BATCH = 2**14, 16, 256
-_CHUNKS_AT_ONCE = 16
-_SCHEMA = pa.schema({"group": pa.int64(), "id": pa.string(), "distance": pa.float64()})
-
-
-def duplicate_metric(recipe: Recipe) -> Metric:
-    """Tuned weights say what is similar, and play no part in this."""
-    return Metric(recipe.parts[0].distance, recipe.parts, recipe.duplicate_weights)
+_log = logging.getLogger(__name__)
 
 
-def duplicates(scope: Scope, recipe: Recipe, threshold: float | None) -> pa.Table:
-    """`group`, numbered from 1 in the order of its first id; `id`; and `distance` to that first item."""
-    terms = duplicate_metric(recipe).terms()
-    reach = partial(_reaches, recipe, recipe.duplicate_threshold if threshold is None else threshold)
-    with scratch_for("", None, scope.chunks[0].root, scope.chunks[0].version) as scratch:
-        found = survey(scope, terms, True)
-        partitions = partition_rows(
-            scope, found, 1, scratch
-        )  # Every copy joins the first, and so the others.
-        work = partitions.batches(min(max(found.queries // _FEWEST_BATCHES, _SMALLEST_BATCH), _LARGEST_BATCH))
-        shared = execution.constant(partitions)
-        tasks = [execution.task(_links, shared, batch=batch, reach=reach) for batch in work]
-        links = execution.run(tasks, "Comparing", sizes=[one.stop - one.start for one in work])
-    numbers, groups = _components(np.concatenate(links))
-    return (
-        _described(scope, numbers, groups, terms).sort_by("group") if len(numbers) else _SCHEMA.empty_table()
-    )
+class Duplicates(NamedTuple):
+    table: pa.Table
+    counts: dict[str, int]
+    #: The index, and any other photos that it was compared with.
+    catalogues: Sequence[Catalogue]
 
 
-def _reaches(recipe: Recipe, threshold: float, rows: Rows) -> Floats:
-    """Two rows are one photo if their distance is within the reach of both."""
-    return np.full(len(rows), threshold * recipe.duplicate_reach(rows), np.float32)
+@contextmanager
+def duplicates(
+    scope: Scope, snapshot: Snapshot, threshold: float | None, against: Location | None, out: Location | None
+) -> Iterator[Duplicates]:
+    """The other photos' index lasts until the context ends."""
+    catalogues, recipe, first = [Catalogue(scope.chunks, snapshot)], snapshot.recipe, scope.chunks[0]
+    found = [items_of(catalogues[0], scope.candidates)]
+    if not found[0].is_wanted.any():
+        raise OptionError("no item matches --where; text is compared exactly, letter case included")
+    with scratch_for("", None, first.root, first.version) as scratch:
+        if against:
+            catalogues.append(indexed_like(catalogues[0], against, scratch))
+            found.append(items_of(catalogues[1], ()))
+        items = Items(*map(np.concatenate, zip(*found, strict=True)))
+        # Tuned weights say what is similar, and play no part in this.
+        terms = Metric(recipe.parts[0].distance, recipe.parts, recipe.duplicate_weights).terms()
+        asking = np.unique(found[-1].photos[found[-1].is_wanted])
+        reach = Reach.of(terms, len(asking), recipe.duplicate_threshold, threshold)
+        job = _Job(catalogues, items, reach, scratch, Ledger(Checker(catalogues, scratch)))
+        if against:
+            table = findings.of_matches(job.matches(asking), items, catalogues, job.ledger, terms)
+        else:
+            file = out and out.parent / f"_{out.name}.checked"
+            key = f"{REVISION} {recipe} {snapshot.codebooks.checksums} {threshold} {cell_rows()}"
+            memory = job.link(asking, key, Memory.read(file, key) if file else None)
+            pairs = grouped(job.ledger.copies, lambda pairs: job.ledger.settled(pairs) > 0)
+            table = findings.of_groups(pairs, items, catalogues, job.ledger, terms)
+            if file:
+                job.updated(memory).write(file)
+        yield Duplicates(table, job.counts(table), catalogues)
 
 
-def _links(partitions: Partitions, batch: QueryBatch, reach: Callable[[Rows], Floats]) -> Integers:
-    """Each row that is joined to others, beside the first of them."""
-    table, terms = partitions.queries(batch), partitions.quantizer.terms
-    rows, numbers, found = rows_in(table), table["number"].to_numpy(), []
-    queries, reaches = as_queries(rows, terms), reach(rows)
-    for _, candidates, visits in partitions.visited(partitions.probes(table, _CELLS_VISITED)):
-        query, row = link(candidates.rows, reach(candidates.rows), visits, queries, reaches, terms).T
-        found.append(np.column_stack([numbers[query], candidates.numbers[row]]))
-    pairs = np.concatenate(found)
-    members, groups = _components(pairs[pairs[:, 0] != pairs[:, 1]])
-    return np.column_stack([members, members[np.unique(groups, return_index=True)[1]][groups]])
+@dataclass(frozen=True)
+class _Job:
+    catalogues: Sequence[Catalogue]
+    items: Items
+    reach: Reach
+    scratch: Scratch
+    ledger: Ledger
 
+    def matches(self, theirs: Integers) -> Integers:
+        """Each of the other photos beside each of the index's that it is a copy of."""
+        count, digests = len(self.items.photos) - self.catalogues[1].snapshot.items.rows, self.items.digests
+        ours = np.unique(self.items.photos[:count][self.items.is_wanted[:count]])
+        pairs = self._proposed(ours, theirs).pairs
+        pairs = pairs[digests[pairs[:, 0]] != digests[pairs[:, 1]]]
+        same_files = np.column_stack([theirs, self._numbered(digests[theirs], ours)])
+        return np.concatenate([same_files[same_files[:, 1] >= 0], pairs[self.ledger.settled(pairs) > 0]])
 
-def _components(pairs: Integers) -> tuple[Integers, Integers]:
-    """The rows in the pairs, ascending, and their groups, numbered in the order that they first appear."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
+    def link(self, photos: Integers, key: str, earlier: Memory | None) -> Memory:
+        """Fill the ledger with enough pairs to connect all copies, asking only about what is new."""
+        cells, trees, size = np.full(len(self.items.photos), -1, np.int16), None, len(photos)
+        if earlier and earlier.size / 2 <= size <= 2 * earlier.size:  # Else its tree no longer fits.
+            self._recall(earlier, photos, cells)
+            trees, size = earlier.trees, int(earlier.size)
+        if len(new := photos[cells[photos] < 0]):
+            found = self._proposed(photos, new, cells, trees)
+            cells[found.queries], trees = found.cells, found.trees
+            self.ledger.settled(np.sort(found.pairs, axis=1), only_to_join=True)
+        # The members of a large group see only each other, so the firsts of such groups are asked again.
+        asked = np.zeros(0, np.int64)
+        while True:
+            firsts, others = np.unique(components(self.ledger.copies)[:, 0], return_counts=True)
+            if len(crowded := firsts[others >= self.reach.top]) < 2 or len(crowded) == len(asked):
+                break
+            asked = crowded
+            self.ledger.settled(np.sort(self._proposed(asked, asked).pairs, axis=1), only_to_join=True)
+        empty = np.zeros(0, np.uint64)
+        return Memory(
+            key, size, self.items.digests[photos], cells[photos], empty, self.ledger.verdicts, trees or {}
+        )
 
-    numbers, nodes = np.unique(pairs, return_inverse=True)
-    graph = coo_array(
-        (np.ones(len(pairs), bool), tuple(nodes.reshape(-1, 2).T)), shape=(len(numbers) + 1,) * 2
-    )
-    labels = connected_components(graph, directed=False)[1][:-1]
-    first = np.unique(labels, return_index=True)[1]
-    return numbers, first.argsort().argsort()[labels]
+    def _recall(self, earlier: Memory, photos: Integers, cells: Integers) -> None:
+        known = self._numbered(earlier.photos, photos)
+        cells[known[known >= 0]] = earlier.cells[known >= 0]
+        pairs = self._numbered(earlier.pairs.ravel(), photos).reshape(-1, 2)
+        holds = (pairs[:, 0] >= 0) & (pairs[:, 0] <= pairs[:, 1])
+        self.ledger.pairs, self.ledger.verdicts = pairs[holds], earlier.verdicts[holds]
+        bereft = pairs[
+            ~holds & (earlier.verdicts > 0)
+        ]  # The copy that is gone may have joined them to others.
+        cells[bereft[bereft >= 0]] = -1
 
+    def updated(self, memory: Memory) -> Memory:
+        """With the ledger's verdicts. A photo in a pair that could not be checked is asked about again."""
+        digests, is_known = self.items.digests, self.ledger.verdicts != UNCHECKED
+        is_done = ~np.isin(memory.photos, digests[self.ledger.unchecked])
+        pairs, verdicts = digests[self.ledger.pairs[is_known]], self.ledger.verdicts[is_known]
+        return memory._replace(
+            photos=memory.photos[is_done], cells=memory.cells[is_done], pairs=pairs, verdicts=verdicts
+        )
 
-def _described(scope: Scope, numbers: Integers, groups: Integers, terms: Terms) -> pa.Table:
-    """A group's first row comes before its others, so one pass in order has it at hand for them."""
-    edges = numbers.searchsorted([*(chunk.span.start for chunk in scope.chunks), scope.rows])
-    work = [
-        (chunk, slice(*edges[at : at + 2]))
-        for at, chunk in enumerate(scope.chunks)
-        if edges[at] < edges[at + 1]
-    ]
-    starts, firsts, tables = np.unique(groups, return_index=True)[1], None, []
-    spec = BlockSpec(scope.spec.parts, [], None)
-    for wave in partition_all(_CHUNKS_AT_ONCE, work):
-        tasks = [execution.task(_members, chunk=chunk, spec=spec, numbers=numbers[at]) for chunk, at in wave]
-        for (_, at), (ids, rows) in zip(wave, execution.run(tasks), strict=True):
-            firsts = np.empty((len(starts), rows.shape[1]), np.uint8) if firsts is None else firsts
-            is_first = starts[groups[at]] == np.arange(at.start, at.stop)
-            firsts[groups[at][is_first]] = rows[is_first]
-            distances = topl.distances_between(rows, firsts[groups[at]], terms)
-            tables.append(pa.table([groups[at] + 1, ids, distances], _SCHEMA.names).cast(_SCHEMA))
-    return pa.concat_tables(tables)
+    def counts(self, table: pa.Table) -> dict[str, int]:
+        if unchecked := len(self.ledger.unchecked):
+            reason, count = self.ledger.check.troubles.most_common(1)[0]
+            _log.warning(
+                "%s likely pair(s) could not be checked, and are not reported. For %s photo(s), %s",
+                f"{unchecked:,}",
+                f"{count:,}",
+                reason,
+            )
+        counts = {"groups": len(table["group"].unique()), "items": len(table)}
+        counts |= {"compared": self.ledger.compared, "unchecked": unchecked}
+        for _, snapshot in self.catalogues[1:]:
+            counts |= {"photos": snapshot.items.rows, "failed": snapshot.failures.rows}
+        return counts
 
+    def _numbered(self, digests: np.ndarray, photos: Integers) -> Integers:
+        """The one of these photos that has each digest, or -1."""
+        return np.append(photos, -1)[pd.Index(self.items.digests[photos]).get_indexer(pd.Index(digests))]
 
-def _members(chunk: Chunk, spec: BlockSpec, numbers: Integers) -> tuple[pa.ChunkedArray, Rows]:
-    block = read_block([chunk], spec)
-    return block.items["id"].take(numbers - block.start), block.candidates.rows[numbers - block.start]
+    def _proposed(
+        self,
+        candidates: Integers,
+        queries: Integers,
+        cells: Integers | int = -1,
+        trees: dict[int, Tree] | None = None,
+    ) -> Proposals:
+        chosen = np.zeros(len(self.items.photos), CHOICE)
+        chosen["is_candidate"][candidates], chosen["is_query"][queries], chosen["cell"] = True, True, cells
+        chunks = [chunk for one in self.catalogues for chunk in one.chunks]
+        spec = BlockSpec(self.catalogues[0].snapshot.recipe.parts, [], None)
+        return propose(Scope(chunks, spec, chosen=chosen), self.reach, self.scratch, trees)

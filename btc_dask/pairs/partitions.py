@@ -118,7 +118,9 @@ def _spill(
     (quantizer, bounds), (block, roles) = plan, scope.read()
     at = np.flatnonzero(roles.is_candidate | roles.is_query)
     rows, numbers = block.candidates.rows[at], block.candidates.numbers[at]
-    homes = quantizer.homes(rows, quantizer.keys.searchsorted(roles.keys[at]))
+    homes = np.full(len(at), -1) if scope.chosen is None else scope.chosen["cell"][at].astype(np.int64)
+    new = np.flatnonzero(homes < 0)
+    homes[new] = quantizer.homes(rows[new], quantizer.keys.searchsorted(roles.keys[at[new]]))
     # A cell that straddles partitions, as a large category does, is spread evenly over them.
     places = bounds[homes] + fractions(numbers + scope.rows) * (bounds[homes + 1] - bounds[homes])
     targets, product = places.astype(np.int64).clip(max=last), scope.spec.product_column

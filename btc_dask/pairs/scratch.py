@@ -76,14 +76,14 @@ def scratch_for(job: str, out: Location | None, index: Location, version: int) -
             is_kept = False
         finally:
             holding.close()
-            ours = [name for name in scratch.folder.names() if PAIRS_FILE.fullmatch(name)]
+            ours = [name for name in scratch.folder.files() if PAIRS_FILE.fullmatch(name)]
             kept = [name for name in ours if is_kept and name.startswith(f"{key}-part-")]
             with _leaving_files():
                 scratch.folder.remove(sorted(set(ours) - set(kept)))
                 if is_leased and kept:
                     leases.write(lease, leases.Lease(scratch=places[0], out=places[1]))
                 elif is_leased:
-                    within.remove([name for name in within.names() if PAIRS_FILE.fullmatch(name)])
+                    within.remove([name for name in within.files() if PAIRS_FILE.fullmatch(name)])
                     within.parent.remove_if_empty()
 
 

@@ -36,7 +36,11 @@ class Roles(NamedTuple):
     keys: Integers
 
 
-@dataclass(frozen=True)
+#: What a caller has settled for a row. `cell` is -1 unless the job's trees have placed the row before.
+CHOICE = np.dtype([("is_candidate", bool), ("is_query", bool), ("cell", np.int16)])
+
+
+@dataclass(frozen=True, eq=False)
 class Scope:
     """The items of a version, as candidates and as queries."""
 
@@ -45,20 +49,30 @@ class Scope:
     candidates: Filter = ()
     queries: Filter = ()
     same: Sequence[str] = ()
+    #: A `CHOICE` for each row, in place of the filters.
+    chosen: NDArray[np.void] | None = None
 
     @property
     def rows(self) -> int:
-        return self.chunks[0].features.rows
+        return self.chunks[-1].offset + self.chunks[-1].features.rows
 
     def split(self, chunks: int) -> list["Scope"]:
         """One for every so many chunks."""
-        return [replace(self, chunks=group) for group in partition_all(chunks, self.chunks)]
+        scopes = [replace(self, chunks=group) for group in partition_all(chunks, self.chunks)]
+        if self.chosen is None:
+            return scopes
+        starts = [one.chunks[0].span.start for one in scopes[1:]]
+        return [
+            replace(one, chosen=own) for one, own in zip(scopes, np.split(self.chosen, starts), strict=True)
+        ]
 
     def read(self) -> tuple[Block, Roles]:
         """An item with an empty cell in any column of `same` is in no category, and takes no part."""
         columns = [*columns_of(self.candidates, self.queries), *self.same]
         block = read_block(self.chunks, BlockSpec(self.spec.parts, columns, self.spec.product_column))
         keys = keys_of(block.items, *self.same)
+        if self.chosen is not None:
+            return block, Roles(self.chosen["is_candidate"], self.chosen["is_query"], keys)
         is_query = is_candidate = matches(block, self.candidates) & (keys >= 0)
         if self.queries is not self.candidates:
             is_query = matches(block, self.queries) & (keys >= 0)
@@ -83,7 +97,8 @@ class _Counted(NamedTuple):
     held_out: Sample
 
 
-def survey(scope: Scope, terms: Terms, approximate: bool) -> Survey:
+def survey(scope: Scope, terms: Terms, approximate: bool, trees: dict[int, Tree] | None = None) -> Survey:
+    """`trees` may be those of an earlier survey."""
     leaf_rows = max(cell_rows(), scope.rows / _MOST_LEAVES)
     share = _SAMPLES_IN_A_LEAF / leaf_rows if approximate else 0
     leaves = [execution.task(_count, scope=one, share=share) for one in scope.split(1)]
@@ -97,11 +112,14 @@ def survey(scope: Scope, terms: Terms, approximate: bool) -> Survey:
             )
     wanted, categories = counts[:, 1] // leaf_rows, keys.searchsorted(training.classes)
     large = np.flatnonzero(wanted >= _FEWEST_LEAVES).tolist() if approximate else []
-    trees = {one: Tree.trained(training.rows[categories == one], int(wanted[one]), terms) for one in large}
+    if trees is None:
+        trees = {
+            one: Tree.trained(training.rows[categories == one], int(wanted[one]), terms) for one in large
+        }
     quantizer = Quantizer.of(terms, keys, trees)
     sizes = np.zeros(quantizer.starts[-1])
     sizes[quantizer.starts[:-1]] = counts[:, 0]
-    for one in large:
+    for one in trees:
         sample, span = categories == one, slice(*quantizer.starts[one : one + 2])
         homes = quantizer.homes(training.rows[sample], categories[sample])
         found = np.bincount(homes, minlength=span.stop)[span]

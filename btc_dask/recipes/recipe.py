@@ -44,7 +44,7 @@ class Recipe(ABC):
 
     recipe: str
     revision: int = 1
-    #: The greatest distance between two copies of a photo, under the `duplicate_weights`.
+    #: Photos within this distance under the `duplicate_weights` are always compared by their pixels.
     duplicate_threshold: float = 0
     max_side: int = max_side_option(128)
     seed: int = option(0, "Seeds the training sample.", low=0, high=2**32 - 1, metavar="N")
@@ -82,10 +82,6 @@ class Recipe(ABC):
     def duplicate_weights(self) -> dict[str, float]:
         """Each part counts as a mean over its bins, so that a threshold serves other sizes too."""
         return {part.name: 1 / part.width for part in self.parts}
-
-    def duplicate_reach(self, aligned_rows: "Rows") -> Any:
-        """The share of the threshold that holds for each row."""
-        return 1
 
     @property
     def bins(self) -> int:

@@ -4,7 +4,8 @@ import contextlib
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from fsspec.utils import glob_translate
 
@@ -22,6 +23,11 @@ from btc_dask.store.manifest import Snapshot
 class Destinations:
     index: Location
     snapshot: Snapshot
+    #: Any other source that the job reads.
+    other: str | None = None
+
+    def sparing(self, source: Location | None) -> Self:
+        return replace(self, other=str(source)) if source else self
 
     def table(self, out: StrPath, name_in_folder: str) -> Location:
         place = Location.parse(out, self.index.storage_options)
@@ -38,13 +44,14 @@ class Destinations:
         """A result must not replace a part of the index, or of what that is built from."""
         if any(_holds(f"{self.index}/{folder}", place) for folder in layout.FOLDERS):
             raise OptionError(f"{place} is among the index's own files; write results elsewhere")
-        if self._is_input(place):
+        if self._is_input(place, self.snapshot.source, self.snapshot.source_options.get("metadata")):
             raise OptionError(f"{place} is part of the index's source or feed; write results elsewhere")
+        if self.other and self._is_input(place, self.other, None):
+            raise OptionError(f"{place} is part of {self.other}; write results elsewhere")
         return place
 
-    def _is_input(self, place: Location) -> bool:
+    def _is_input(self, place: Location, source: str, feed: str | None) -> bool:
         """Even a new table would be read on the next update, unless it lies among images."""
-        source, feed = self.snapshot.source, self.snapshot.source_options.get("metadata")
         is_table = bool(table_format(place.name, named=True))
         if feed and is_table and _holds(feed, place):
             return True

@@ -12,12 +12,14 @@ import pyarrow as pa
 from btc_dask.kernels.distances import Metric, Rows, as_queries, part_sums
 from btc_dask.kernels.jit import read_only
 from btc_dask.kernels.topl import NO_OWNER, Integers
-from btc_dask.report.thumbnails import Thumbnail
+from btc_dask.report.thumbnails import Thumbnail, thumbnails
 from btc_dask.search.queries import QuerySet
 from btc_dask.storage.location import Location, StrPath
 
 if TYPE_CHECKING:
     import jinja2
+
+    from btc_dask.pairs.duplicates import Duplicates
 
 FORMATS = ("html", "htm")
 #: A page stays under some 30 MB, which a browser opens at once.
@@ -35,6 +37,8 @@ class Card:
     distance: float | None = None
     #: Each weighted part's share of the distance (of its square, for `l2`).
     shares: dict[str, float] = field(default_factory=dict)
+    #: Why it is a duplicate.
+    reason: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +54,8 @@ class Gallery:
 
     title: str
     summary: str
-    metric: Metric
+    #: What ranked the cards, if anything did.
+    metric: Metric | None
     sections: list[Section]
 
     def __repr__(self) -> str:
@@ -93,20 +98,29 @@ def of_search(
     return Gallery("Look-alikes", _counted(len(sections), len(counts), "query", "queries"), metric, sections)
 
 
-def of_duplicates(table: pa.Table, metric: Metric, thumbnails_of: ThumbnailsOf) -> Gallery:
-    """The largest groups first."""
+def of_duplicates(found: "Duplicates") -> Gallery:
+    """The largest groups first. Against other photos, each of those leads its group."""
+    table, (ours, *theirs) = found.table, found.catalogues
     _, starts, sizes = np.unique(table["group"].to_numpy(), return_index=True, return_counts=True)
     order = np.argsort(-sizes, kind="stable")
-    order = order[sizes[order].clip(max=_MOST_IN_A_GROUP).cumsum() <= MOST_PICTURES]
+    order = order[(sizes[order].clip(max=_MOST_IN_A_GROUP) + len(theirs)).cumsum() <= MOST_PICTURES]
     groups = [table[starts[at] : starts[at] + min(sizes[at], _MOST_IN_A_GROUP)] for at in order]
-    known, sections = thumbnails_of([one for group in groups for one in group["id"].to_pylist()]), []
-    for group, size in zip(groups, sizes[order], strict=True):
-        first = group["id"][0].as_py()
-        lead = Card(first, known[first], f"Group {group['group'][0]}")
-        sections.append(
-            Section(lead, _cards(lead, group[1:], [""] * (len(group) - 1), known, metric), size - len(group))
-        )
-    return Gallery("Duplicates", _counted(len(sections), len(sizes), "group", "groups"), metric, sections)
+    leads = [group["query" if theirs else "id"][0].as_py() for group in groups]
+    known = thumbnails([one for group in groups for one in group["id"].to_pylist()], *ours)
+    known_leads, sections = thumbnails(leads, *theirs[0]) if theirs else known, []
+    for name, group, size in zip(leads, groups, sizes[order], strict=True):
+        rows = group.to_pylist()
+        badge = f"Group {rows[0]['group']}" + f": {rows[0]['kind']}" * (rows[0]["kind"] != "photo")
+        cards = [Card(one["id"], known[one["id"]], "", reason=one["match"]) for one in rows[not theirs :]]
+        sections.append(Section(Card(name, known_leads[name], badge), cards, size - len(group)))
+    summary = _counted(len(sections), len(sizes), "group", "groups")
+    summary += (
+        ". Each photo has the same bytes as the first of its group, or the same pixels once they are aligned"
+    )
+    summary += f". {(unchecked := found.counts['unchecked']):,} likely pairs could not be checked" * bool(
+        unchecked
+    )
+    return Gallery("Duplicates", summary, None, sections)
 
 
 def _counted(shown: int, total: int, one: str, many: str) -> str:

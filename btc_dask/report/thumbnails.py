@@ -2,7 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,6 @@ from btc_dask.kernels.distances import Rows, aligned
 from btc_dask.runtime import execution
 from btc_dask.search.queries import by_block
 from btc_dask.sources.indexed import map_indexed
-from btc_dask.store.artifacts import Table
 from btc_dask.store.manifest import Snapshot
 from btc_dask.store.snapshot import Chunk
 
@@ -38,8 +37,7 @@ def thumbnails(ids: Sequence[str], chunks: Sequence[Chunk], snapshot: Snapshot) 
         for number, wanted in by_block(ids, [chunk.piece.first for chunk in chunks]).items()
         for some in partition_all(_PICTURES_IN_A_TASK, sorted(wanted))
     ]
-    light = replace(snapshot, items=Table(""), failures=Table(""), members=Table(""))  # For the graph.
-    found = execution.run_each(_thumbnails, "Making thumbnails", work, snapshot=light)
+    found = execution.run_each(_thumbnails, "Making thumbnails", work, snapshot=snapshot.without_tables())
     return dict(ChainMap(*found))
 
 
@@ -49,7 +47,6 @@ def _thumbnails(work: tuple[Chunk, Sequence[str]], snapshot: Snapshot) -> dict[s
     items = items.append_column("_place", [np.arange(len(items))]).filter(
         pc.is_in(items["id"], pa.array(ids))
     )
-    items = items.sort_by([("_file", "ascending"), ("_offset", "ascending")])
     rows = aligned(chunk.read_features()[items["_place"].to_numpy()], snapshot.recipe.parts)
     jpegs = map_indexed(thumbnail, items, snapshot, chunk.root)
     return {

@@ -34,7 +34,7 @@ class NeighborOptions(RankOptions):
 class DuplicateOptions:
     threshold: float | None = option(
         None,
-        "The greatest distance within one photo, if not the recipe's own.",
+        "Compare the pixels only of photos whose features are within this distance.",
         kind=float,
         low=0,
         high=100,

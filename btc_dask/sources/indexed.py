@@ -18,16 +18,20 @@ from btc_dask.store.manifest import Snapshot
 
 T = TypeVar("T")
 
+#: What `map_indexed` needs of an item.
+PLACE_COLUMNS = ["_file", "_kind", "_offset", "_length", "_size", "_fingerprint", "_digest"]
+
 
 def map_indexed(
     work: Callable[[bytes], T], items: pa.Table, snapshot: Snapshot, index: Location
 ) -> list[T | str]:
     """For each item, `work` on the very bytes that were indexed, or the reason that there are none.
 
-    The items must be sorted by file and offset. A source that is out of reach is only one more such reason.
+    A source that is out of reach is only one more such reason.
     """
+    order = pc.sort_indices(items, [("_file", "ascending"), ("_offset", "ascending")]).to_numpy()
+    items = items.select(PLACE_COLUMNS).take(order)
     results, digests = list[T | str](), items["_digest"].to_pylist()
-    items = items.select([name for name in items.column_names if name != "_validators"])
 
     def use(_: int, fetched: Fetched) -> T | str:
         if xxhash.xxh3_128_digest(content := cast(bytes, fetched.content)) != digests[len(results)]:
@@ -47,4 +51,4 @@ def map_indexed(
                 results += ["its archive cannot be read as it was indexed"] * lost
             else:
                 results += [str(error)] * len(rest)
-    return results
+    return [results[at] for at in order.argsort()]

@@ -33,7 +33,7 @@ BUILT = re.compile(
     re.VERBOSE,
 )
 #: Those of `neighbors` and `duplicates`, which run beside publications: in any folder, and in the index.
-PAIRS_FILE = re.compile(rf"[0-9a-f]{{16}}-[a-z]+-\d+\.arrow|{_RUN}\.lease|{_TEMPORARY}")
+PAIRS_FILE = re.compile(rf"[0-9a-f]{{16}}-([a-z]+-\d+\.arrow|index/.+)|{_RUN}\.lease|{_TEMPORARY}")
 PAIRS = re.compile(rf"{STAGING}/pairs-[0-9a-f]{{16}}/({PAIRS_FILE.pattern})")
 #: What all the runs of `index` from one version use.
 SHARED = re.compile(rf"{STAGING}/{_BASIS}/shared/")
@@ -58,6 +58,11 @@ def pairs_folder(key: str) -> str:
 
 def pairs_file(key: str, kind: str, number: int) -> str:
     return f"{key}-{kind}-{number}.arrow"
+
+
+def pairs_index(key: str) -> str:
+    """An index that lasts as long as the job."""
+    return f"{key}-index"
 
 
 def job_of(path: str) -> str:

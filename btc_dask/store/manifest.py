@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 
@@ -61,6 +61,10 @@ class Snapshot:
     def product_column(self) -> str | None:
         written = self.source_options.get("product_column")
         return find_column(written, list(self.columns)) if written else None
+
+    def without_tables(self) -> Self:
+        """Small enough for a task graph."""
+        return replace(self, items=Table(""), failures=Table(""), members=Table(""))
 
     @property
     def artifacts(self) -> dict[str, Artifact]:

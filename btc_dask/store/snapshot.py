@@ -25,10 +25,13 @@ class Chunk:
     features: Matrix
     number: int
     piece: Piece
+    #: Added to its rows' numbers, where they follow those of another index.
+    offset: int = 0
 
     @property
     def span(self) -> range:
-        return self.features.span(self.number)
+        span = self.features.span(self.number)
+        return range(span.start + self.offset, span.stop + self.offset)
 
     def read_features(self) -> NDArray[np.uint8]:
         with expiry_explained(self.root, self.version):
@@ -39,10 +42,10 @@ class Chunk:
             return read_piece(self.root, self.piece, columns)
 
 
-def chunks_of(root: Location, record: Record) -> list[Chunk]:
+def chunks_of(root: Location, record: Record, offset: int = 0) -> list[Chunk]:
     snapshot = record.snapshot
     return [
-        Chunk(root, record.version, snapshot.features, number, piece)
+        Chunk(root, record.version, snapshot.features, number, piece, offset)
         for number, piece in enumerate(snapshot.items.pieces)
     ]
 

@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from btc_dask.codec.tiles import Pixels
 from btc_dask.kernels.jit import inlined, kernel
-
-Mask = NDArray[np.uint8]
+from btc_dask.recipes.product.marks import Mask, erase_marks
 
 # All in levels, as `gap` measures them.
 #: How far three fifths of the border stray from the background, when it is plain and when it is not.
@@ -111,7 +110,7 @@ def _enclosed(mask: Mask) -> Mask:
 
 
 @kernel
-def find_object(pixels: Pixels) -> tuple[Mask, float]:
+def find_object(pixels: Pixels, without_marks: bool) -> tuple[Mask, float]:
     """How much each pixel belongs to the object, from 0 to 255, and how sure that is, from 0 to 1."""
     height, width = pixels.shape
     mask, border = _deviations(pixels), np.zeros(256, np.int32)
@@ -128,6 +127,8 @@ def find_object(pixels: Pixels) -> tuple[Mask, float]:
     clear = min(max(0.7 * (int(peak) - 2 * noise), 3), _CLEAR)  # White on white never stands out clearly.
     faint = clear * _FAINT / _CLEAR
     mask = _coverage(mask, np.float32(2 * noise + faint), np.float32(clear - faint))
+    if without_marks:
+        erase_marks(mask)
     hull, area = _enclosed(mask), 0
     for y in range(height):
         for x in range(width):

@@ -30,8 +30,8 @@ class BlockGrid(NamedTuple):
     isolation: float
 
 
-def encode(pixels: Pixels) -> BlockGrid:
-    framed = frame(pixels)
+def encode(pixels: Pixels, without_additions: bool) -> BlockGrid:
+    framed = frame(pixels, without_additions)
     colors, bitmaps = btc.encode(read_only(_side_by_side(framed.pixels)), 4)
     return BlockGrid(colors.reshape(2, 2, GRID, GRID), bitmaps.reshape(2, GRID, GRID), framed.isolation)
 

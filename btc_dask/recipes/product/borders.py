@@ -7,28 +7,29 @@ from btc_dask.codec.tiles import Pixels
 from btc_dask.kernels.jit import kernel
 from btc_dask.recipes.product.background import gap
 
+#: At the top, bottom, left and right.
+Margins = tuple[int, int, int, int]
+
 _SMALLEST = 24  # Pixels on the short side, below which a picture is taken whole.
 _TOLERANCE, _BLENDED = 16, 2  # Levels.
-_WHITE = 0xFFFFFF
+WHITE = 0xFFFFFF
 _WIDEST_FRAME = 0.12  # Of the long side.
 
 
 @kernel
-def without_borders(pixels: Pixels) -> Pixels:
-    height, width = pixels.shape
+def borders_of(pixels: Pixels) -> Margins:
     # A keyline is often too faint to be told from the background, so one pixel always goes.
-    keyline = np.int64(min(height, width) >= _SMALLEST)
-    inner = _cropped(pixels, (keyline, keyline, keyline, keyline))
+    keyline = np.int64(min(pixels.shape) >= _SMALLEST)
+    margins = keyline, keyline, keyline, keyline
     if not keyline:
-        return inner
+        return margins
+    inner = cropped(pixels, margins)
     top, bottom, left, right = _widths(inner.reshape(-1), *inner.shape)
-    return (
-        _cropped(pixels, (top + 1, bottom + 1, left + 1, right + 1)) if top + bottom + left + right else inner
-    )
+    return top + 1, bottom + 1, left + 1, right + 1
 
 
 @kernel
-def _cropped(pixels: Pixels, margins: tuple[int, int, int, int]) -> Pixels:
+def cropped(pixels: Pixels, margins: Margins) -> Pixels:
     top, bottom, left, right = margins
     kept = np.empty((len(pixels) - top - bottom, pixels.shape[1] - left - right), np.uint32)
     for y in range(len(kept)):
@@ -63,7 +64,7 @@ def _bar(pixels: Pixels, corner: int, inward: int, lines: int, along: int, lengt
 def _frame(pixels: Pixels, corner: int, inward: int, lines: int, along: int, length: int) -> int:
     """How many lines of one side come before a white one. Only around white is a frame surely no product."""
     for line in range(min(int(_WIDEST_FRAME * max(lines, length)), lines // 2 - 6)):
-        if _unlike(pixels, np.int64(_WHITE), corner + line * inward, along, length) < 0.4:
+        if _unlike(pixels, np.int64(WHITE), corner + line * inward, along, length) < 0.4:
             return line
     return 0
 

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from btc_dask.codec.tiles import Pixels
 from btc_dask.images.prepare import ImageData, prepare, unpacked
-from btc_dask.kernels.distances import Floats, aligned_spans
+from btc_dask.kernels.distances import Floats
 from btc_dask.kernels.jit import kernel, read_only
-from btc_dask.kernels.parts import Parts, columns_of
+from btc_dask.kernels.parts import columns_of
 from btc_dask.kernels.vq import Vectors
 from btc_dask.recipes.codebooks import Codebooks
 from btc_dask.recipes.product import blocks
@@ -23,7 +23,6 @@ _MOST_FROM_AN_IMAGE = 1024
 #: Each part's length as a vector. These are the default weights, kept in the bytes for their precision.
 _COLOR, _SHAPE, _TEXTURE = 1.0, 2.1, 0.7
 _SHAPE_IN_CLUTTER = 0.9  # Where things lie on a shelf says little about them.
-_REACH_IN_CLUTTER = 0.57
 
 
 class ProductDescriptor:
@@ -53,16 +52,9 @@ def training_vectors(
     return {"color": np.rint(colors[ends.searchsorted(draws)]).astype(np.uint8)}
 
 
-def duplicate_reach(aligned_rows: NDArray[np.uint8], parts: Parts) -> NDArray[np.float64]:
-    """Photos whose `shape` parts are short all lie closer together, so their copies must too."""
-    shapes = aligned_rows[:, slice(*aligned_spans(parts)[1])]
-    lengths = np.sqrt(np.einsum("ij,ij->i", shapes, shapes, dtype=np.int32)) / 255
-    return np.interp(lengths, [_SHAPE_IN_CLUTTER, _SHAPE], [_REACH_IN_CLUTTER, 1])
-
-
 def _blocks_of(image: ImageData, recipe: ProductRecipe) -> blocks.BlockGrid:
     with Reservation(_BYTES_PER_PIXEL) as reservation:
-        return blocks.encode(_pixels_of(image, recipe.max_side, reservation))
+        return blocks.encode(_pixels_of(image, recipe.max_side, reservation), recipe.without_additions)
 
 
 def _pixels_of(image: ImageData, max_side: int, reservation: Reservation) -> Pixels:

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from btc_dask.codec.tiles import Pixels
 from btc_dask.kernels.jit import inlined, kernel
 from btc_dask.recipes.product.background import Mask, find_object
-from btc_dask.recipes.product.borders import without_borders
+from btc_dask.recipes.product.borders import borders_of, cropped
+from btc_dask.recipes.product.padding import margins_of
 
 SIDE = 66
 
@@ -28,9 +29,9 @@ class Framed(NamedTuple):
 
 
 @kernel
-def frame(pixels: Pixels) -> Framed:
-    inner = without_borders(pixels)
-    mask, isolation = find_object(inner)
+def frame(pixels: Pixels, without_additions: bool) -> Framed:
+    inner = cropped(pixels, margins_of(pixels) if without_additions else borders_of(pixels))
+    mask, isolation = find_object(inner, without_additions)
     return Framed(_resample(inner, mask, isolation), isolation)
 
 
@@ -74,8 +75,9 @@ def _taps(
 
 
 @kernel
-def _resample(pixels: Pixels, mask: Mask, isolation: float) -> Pixels:
-    height, width = pixels.shape
+def moments(mask: Mask) -> tuple[float, float, float, float]:
+    """The centre's y and x, and the radii down and across."""
+    height, width = mask.shape
     by_row, by_column = np.zeros(height, np.int32), np.zeros(width, np.int32)
     for y in range(height):
         in_row = 0
@@ -84,6 +86,12 @@ def _resample(pixels: Pixels, mask: Mask, isolation: float) -> Pixels:
             by_column[x] += mask[y, x]
         by_row[y] = in_row
     (centre_y, radius_y), (centre_x, radius_x) = _centre_and_radius(by_row), _centre_and_radius(by_column)
+    return centre_y, centre_x, radius_y, radius_x
+
+
+@kernel
+def _resample(pixels: Pixels, mask: Mask, isolation: float) -> Pixels:
+    (height, width), (centre_y, centre_x, radius_y, radius_x) = pixels.shape, moments(mask)
     # Halfway between keeping the proportions and filling the square: a flat shoe stays flatter than a
     # boot, and still covers enough blocks.
     longest = max(radius_y, radius_x)

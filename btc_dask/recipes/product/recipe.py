@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from btc_dask.errors import OptionError
 from btc_dask.kernels.parts import Part, Parts
@@ -20,6 +20,8 @@ SHAPE_ROWS, SHAPE_COLUMNS, CONTRAST_LEVELS, ROUGHNESS_LEVELS = 8, 3, 8, 4
 class ProductRecipe(Recipe):
     colors: int = words_option(128, "Colour codewords.")
     patterns: int = words_option(8, "For product, edge directions.")
+    #: Whether framing leaves out padding around a backdrop, and marks that lie apart from the object.
+    without_additions: bool = False
 
     def __post_init__(self) -> None:
         if 0 < self.max_side < 4:
@@ -63,10 +65,8 @@ class ProductRecipe(Recipe):
         """Exposure moves the colours of one photo, and little else."""
         return {"color": 0.4, "shape": 1.0, "texture": 0.5}
 
-    def duplicate_reach(self, aligned_rows: "Rows") -> Any:
-        from btc_dask.recipes.product.descriptor import duplicate_reach
 
-        return duplicate_reach(aligned_rows, self.parts)
-
-
-PRODUCT_RECIPES = [ProductRecipe(recipe="product", duplicate_threshold=0.28)]
+PRODUCT_RECIPES = [
+    ProductRecipe(recipe="product", duplicate_threshold=0.28),
+    ProductRecipe(recipe="product", duplicate_threshold=0.28, revision=2, without_additions=True),
+]

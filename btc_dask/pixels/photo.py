@@ -1,0 +1,97 @@
+"""A picture as it is compared: its pixels, where the photo lies in it, and where the object does."""
+
+from typing import NamedTuple
+
+import numpy as np
+import simplejpeg
+
+from btc_dask.codec.tiles import Pixels
+from btc_dask.images.prepare import Picture, prepare, unpacked
+from btc_dask.images.resize import shrink, working_size
+from btc_dask.kernels.jit import kernel, read_only
+from btc_dask.recipes.product.background import find_object
+from btc_dask.recipes.product.borders import cropped
+from btc_dask.recipes.product.framing import moments
+from btc_dask.recipes.product.marks import Mask
+from btc_dask.recipes.product.padding import margins_of
+from btc_dask.runtime.budget import Reservation
+
+#: Enough to read a size chart, and a JPEG of 1,440 pixels decodes to it at a quarter scale.
+SIDE = 360
+_SMALL_SIDE, _TINY_SIDE = 128, 48
+_SMALL_FILE, _QUALITY = 2**16, 97
+
+#: Its centre's y and x, and half of its height and width. The picture's long side is 1.
+Box = tuple[float, float, float, float]
+
+
+class Photo(NamedTuple):
+    #: The long side of the file's own picture.
+    side: int
+    pixels: Pixels
+    #: The same at two smaller sizes.
+    small: Pixels
+    tiny: Pixels
+    #: Over `small`, without any marks.
+    mask: Mask
+    #: The photo within any padding, and its object.
+    inside: Box
+    object: Box
+    isolation: float
+    #: From its darkest level to its lightest, in the channel where that is most.
+    contrast: int
+    darkest: int
+
+
+def portable(file: bytes) -> tuple[bytes, int]:
+    """A file that is small enough to pass between tasks, and the long side of its picture if that was lost."""
+    if len(file) <= _SMALL_FILE:
+        return file, 0
+    picture = _decoded(file)
+    rgbx = np.ascontiguousarray(picture.pixels)[..., None].view(np.uint8)
+    return simplejpeg.encode_jpeg(rgbx, _QUALITY, "RGBX"), max(picture.original_size)
+
+
+def photo_of(file: bytes, side: int = 0) -> Photo:
+    picture = _decoded(file)
+    small = _reduced(pixels := read_only(picture.pixels), _SMALL_SIDE)
+    return Photo(
+        side or max(picture.original_size), pixels, small, _reduced(small, _TINY_SIDE), *_located(small)
+    )
+
+
+def _decoded(file: bytes) -> Picture:
+    with Reservation() as reservation:
+        return prepare(unpacked(file, SIDE, reservation), SIDE, outlined=True, reservation=reservation)
+
+
+def _reduced(pixels: Pixels, side: int) -> Pixels:
+    return read_only(shrink(pixels, working_size((pixels.shape[1], len(pixels)), side)))
+
+
+@kernel
+def _located(small: Pixels) -> tuple[Mask, Box, Box, float, int, int]:
+    margins, side = margins_of(small), max(small.shape)
+    top, _, left, _ = margins
+    photo = cropped(small, margins)
+    inner, isolation = find_object(photo, True)
+    mask, (height, width) = np.zeros(small.shape, np.uint8), inner.shape
+    for y in range(height):
+        for x in range(width):
+            mask[top + y, left + x] = inner[y, x]
+    inside = (top + height / 2) / side, (left + width / 2) / side, height / 2 / side, width / 2 / side
+    centre_y, centre_x, radius_y, radius_x = moments(mask)
+    found = centre_y / side, centre_x / side, radius_y / side, radius_x / side
+    contrast, darkest = _levels(photo.reshape(-1))
+    return mask, inside, found if isolation > 0.5 else inside, isolation, contrast, darkest
+
+
+@kernel
+def _levels(pixels: Pixels) -> tuple[int, int]:
+    contrast = darkest = 0
+    for shift in (0, 8, 16):
+        low, high = np.uint8(255), np.uint8(0)
+        for at in range(len(pixels)):
+            low, high = min(low, np.uint8(pixels[at] >> shift)), max(high, np.uint8(pixels[at] >> shift))
+        contrast, darkest = max(contrast, int(high) - int(low)), darkest + int(low)
+    return contrast, darkest // 3

@@ -1,0 +1,102 @@
+"""Leaving out a badge, a logo or a shop's name: small things near the edge that lie apart from the object."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from btc_dask.kernels.jit import borrowing, inlined, kernel
+
+Mask = NDArray[np.uint8]
+
+#: A mark lies wholly in a band along one edge, or in a corner and near both of its edges.
+_BAND, _CORNER = 0.15, 0.36
+#: The largest region lies in the middle. One of its fellows in a pair or a multipack has more of its area.
+_LARGEST_MARK = 0.6
+_MOST_REGIONS = 8  # With more than so many in the middle, a picture is a chart or a pattern.
+_FAINTEST = 32
+
+
+@inlined
+def is_in_corner(top: int, bottom: int, left: int, right: int, height: int, width: int) -> bool:
+    side = max(height, width)
+    return (
+        min(bottom, height - top) <= min(_CORNER * side, 0.45 * height)
+        and min(right, width - left) <= min(_CORNER * side, 0.45 * width)
+        and max(min(top, height - bottom), min(left, width - right)) <= _BAND * side
+    )
+
+
+@inlined
+def is_marginal(top: int, bottom: int, left: int, right: int, height: int, width: int) -> bool:
+    """Whether a box lies where marks are put."""
+    is_in_band = min(min(bottom, height - top) / height, min(right, width - left) / width) <= _BAND
+    return is_in_band or is_in_corner(top, bottom, left, right, height, width)
+
+
+@borrowing
+def _root(parents: NDArray[np.int32], node: int) -> int:
+    while parents[node] != node:
+        parents[node] = parents[parents[node]]
+        node = parents[node]
+    return node
+
+
+@kernel
+def regions(mask: Mask, level: int) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    """The connected regions above a level.
+
+    Gives the rows' runs as `(y, start, stop, region)`, and regions as `(top, bottom, left, right, area)`.
+    """
+    height, width = mask.shape
+    runs, count, above = np.empty((height * (width + 1) // 2 + 1, 4), np.int32), 0, 0
+    parents, edges = runs[:, 3], np.empty(width + 2, np.int32)
+    for y in range(height):
+        row, found, first, was_inside = mask[y], 0, count, False
+        for x in range(width):
+            if (row[x] > level) != was_inside:
+                edges[found], found, was_inside = x, found + 1, not was_inside
+        edges[found] = width
+        for edge in range(0, found, 2):
+            runs[count, 0], runs[count, 1], runs[count, 2], parents[count] = (
+                y,
+                edges[edge],
+                edges[edge + 1],
+                count,
+            )
+            while above < first and runs[above, 2] < edges[edge]:
+                above += 1
+            for other in range(above, first):
+                if runs[other, 1] > edges[edge + 1]:
+                    break
+                ours, theirs = _root(parents, count), _root(parents, other)
+                parents[max(ours, theirs)] = min(ours, theirs)
+            count += 1
+        above = first
+    boxes, found = np.empty((count, 5), np.int32), 0
+    for run in range(count):  # A run's parent comes before it, and so has its region already.
+        y, start, stop, parent = runs[run]
+        if parent == run:
+            boxes[found, 0], boxes[found, 2], boxes[found, 3], boxes[found, 4] = y, start, stop, 0
+        parents[run], found = (found, found + 1) if parent == run else (parents[parent], found)
+        box = boxes[parents[run]]
+        box[1], box[2], box[3], box[4] = y + 1, min(box[2], start), max(box[3], stop), box[4] + stop - start
+    return runs[:count], boxes[:found]
+
+
+@kernel
+def erase_marks(mask: Mask) -> None:
+    height, width = mask.shape
+    runs, boxes = regions(mask, _FAINTEST)
+    is_mark, largest, others = np.empty(len(boxes), np.bool_), 0, 0
+    for at, (top, bottom, left, right, area) in enumerate(boxes):
+        is_mark[at] = is_marginal(top, bottom, left, right, height, width)
+        largest = max(largest, area * (not is_mark[at]))
+    for at, box in enumerate(boxes):
+        others += not is_mark[at] and 10 * box[4] > largest
+    if not largest or others > _MOST_REGIONS:
+        return
+    for y, start, stop, region in runs:
+        area = boxes[region, 4]
+        if is_mark[region] and (others == 1 or area < _LARGEST_MARK * largest):
+            for row in range(max(y - 1, 0), min(y + 2, height)):
+                for x in range(max(start - 1, 0), min(stop + 1, width)):
+                    mask[row, x] = 0
