@@ -1,60 +1,68 @@
-"""Edited copies planted in the catalogue: what `duplicates` groups, beside pHash at its best threshold."""
+"""What `duplicates` groups, beside pHash and PDQ: real look-alikes, and edited copies planted in each shop."""
 
+import argparse
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
-from scipy.spatial.distance import cdist
 
 import btc_dask
 from benchmarks import peers
 from benchmarks.harness import fresh, parser, report
-from btc_dask.recipes.registry import newest, recipe_options
-from tests.edits import EDITS, plant, score
+from tests.edits import plant, score
+
+#: The first so many of each shop's shuffled photos chose the thresholds, and the next ones are copied here.
+_SEEN, _COPIES = 400, 560
+#: PDQ's makers suggest 31 of 256 bits. 8 of 64 is the usual for pHash.
+_HASHES = {"pHash": (peers.phash, 8), "PDQ": (peers.pdq, 31)}
 
 
-def row(method: str, threshold: float, planted: pd.DataFrame, groups: pd.Series) -> dict:
-    grouped, precision = score(planted, groups)
-    weakest = grouped.idxmin()
-    return {
-        "method": method,
-        "threshold": round(threshold, 4),
-        "copies grouped": f"{grouped.mean():.1%}",
-        "pairs right": f"{precision:.1%}",
-        "weakest edit": f"{weakest}: {grouped[weakest]:.0%}",
-    }
+def groups_by_each(folder: Path, options: argparse.Namespace) -> Iterator[tuple[str, pd.Series]]:
+    for recipe in options.recipes:
+        btc_dask.build_index(folder, fresh(options.work / "index"), recipe=recipe)
+        yield recipe, btc_dask.open_index(options.work / "index").duplicates().set_index("id")["group"]
+    paths = sorted(folder.iterdir())
+    for name, (hashed, bits) in _HASHES.items():
+        signs = np.stack([np.atleast_2d(hashed(path)) for path in paths]).astype(np.float32) * 2 - 1
+        agreement = np.max([signs[:, 0] @ signs[:, turn].T for turn in range(signs.shape[1])], axis=0)
+        labels = connected_components((signs.shape[2] - agreement) / 2 <= bits, directed=False)[1]
+        yield name, pd.Series(labels, [path.name for path in paths])
 
 
-def best_phash(folder: Path, planted: pd.DataFrame) -> dict:
-    """The threshold with the best harmonic mean of the two figures."""
-    hashes = np.stack([peers.phash(folder / name) for name in planted.index])
-    gaps = 64 * cdist(hashes, hashes, "hamming")
-    groups = {
-        bits: pd.Series(connected_components(gaps <= bits)[1], planted.index) for bits in range(0, 14, 2)
-    }
-    scores = {bits: score(planted, found) for bits, found in groups.items()}
-    best = min(scores, key=lambda bits: 1 / scores[bits][0].mean() + 1 / scores[bits][1])
-    return row("pHash", best, planted, groups[best])
+def twins(options: argparse.Namespace) -> Iterator[dict]:
+    pairs = pd.read_csv(options.data / "twins/pairs.csv")
+    for method, groups in groups_by_each(options.data / "twins/images", options):
+        found = (pairs["a"].map(groups) == pairs["b"].map(groups)).groupby(pairs["same"]).agg(["sum", "size"])
+        cells = (f"{count} of {size} ({count / size:.1%})" for count, size in found.to_numpy())
+        yield {"method": method, **dict(zip(["different pairs", "same pairs"], cells, strict=True))}
+
+
+def planted_in(shop: str, options: argparse.Namespace) -> list[dict]:
+    paths, scores = sorted((options.data / shop).glob("*/*.jpg")), {}
+    originals = np.random.default_rng(0).permutation(len(paths))[_SEEN : _SEEN + _COPIES]
+    for shift in range(options.rounds):
+        planted = plant(paths, folder := fresh(options.work / "planted"), originals, shift)
+        for method, groups in groups_by_each(folder, options):
+            scores.setdefault(method, []).append(score(planted, groups))
+    columns = {}
+    for method, found in scores.items():
+        grouped, right = map(pd.concat, zip(*found, strict=True))
+        shares = grouped.groupby(level=0, sort=False).mean().to_dict() | {"members right": right.mean()}
+        columns[method] = {edit: f"{share:.1%}" for edit, share in shares.items()}
+    return pd.DataFrame(columns).reset_index(names="edit").to_dict("records")
 
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--times", type=float, nargs="+", default=[1], help="multiples of the thresholds")
-    options, rows = arguments.parse_args(), []
-    for name in ("catalog", "grocery"):
-        folder = fresh(options.work / "planted")
-        planted = plant(sorted((options.data / name).glob("*/*.jpg")), folder, copies=800)
-        for recipe in recipe_options()["recipe"].choices:
-            threshold = newest(recipe).duplicate_threshold
-            btc_dask.build_index(folder, fresh(options.work / "index"), recipe=recipe)
-            for times in options.times:
-                found = btc_dask.open_index(options.work / "index").duplicates(threshold=threshold * times)
-                rows.append(
-                    {"photos": name} | row(recipe, threshold * times, planted, found.set_index("id")["group"])
-                )
-        rows.append({"photos": name} | best_phash(folder, planted))
-    report(f"800 copies of {len(EDITS)} kinds", rows)
+    arguments.add_argument("--shops", nargs="*", default=["catalog", "apparel", "furniture", "grocery"])
+    arguments.add_argument("--recipes", nargs="+", default=["product", "edbtc"])
+    arguments.add_argument("--rounds", type=int, default=5, help="each gives a photo another edit")
+    options = arguments.parse_args()
+    report("twins: pairs that are grouped", list(twins(options)))
+    for shop in options.shops:
+        report(f"{shop}: copies that are grouped with their original", planted_in(shop, options))
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from pathlib import Path
 import cv2
 import imagehash
 import numpy as np
+import pdqhash
 from PIL import Image
 
 from benchmarks.harness import CORES, timed
@@ -38,6 +39,13 @@ def phash(path: Path) -> np.ndarray:
     """64 bits, as zeros and ones."""
     with Image.open(path) as image:
         return imagehash.phash(image).hash.ravel()
+
+
+def pdq(path: Path) -> np.ndarray:
+    """256 bits for the picture, and for its mirror image."""
+    with Image.open(path) as image:
+        hashes, _ = pdqhash.compute_dihedral(np.asarray(image.convert("RGB")))
+    return np.stack([hashes[0], hashes[5]])
 
 
 def hsv_histogram(path: Path) -> np.ndarray:

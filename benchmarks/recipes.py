@@ -56,7 +56,7 @@ def peer_distances(items: pd.DataFrame, name: str, work: Path) -> dict[str, np.n
 def copies_found(index: btc_dask.Index, items: pd.DataFrame, originals: Path | None) -> dict[str, str]:
     """The share that finds its original first; and that, or another listing of the same photo."""
     photos, ids = [Image.open(path).convert("RGB") for path in items["path"]], items["id"]
-    photo_of = dict(zip(ids, same_photos(list(items["path"])), strict=True))
+    photo_of = dict(zip(ids, same_photos(tuple(items["path"])), strict=True))
 
     def shares(copies: list, own: list[str]) -> str:
         pairs = list(zip(index.search(copies, top=1)["id"], own, strict=True))

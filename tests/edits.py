@@ -2,8 +2,9 @@
 
 import io
 import zlib
-from collections.abc import Callable
-from itertools import cycle
+from collections.abc import Callable, Iterable
+from functools import cache
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -75,7 +76,8 @@ EDITS: dict[str, Callable[[Image.Image], bytes]] = {
 _RESCALED = [(18174, 18175), (18178, 18179), (31110, 33307), (4199, 4725), (4200, 4730), (4203, 4727)]
 
 
-def same_photos(paths: list[Path]) -> np.ndarray:
+@cache
+def same_photos(paths: tuple[Path, ...]) -> np.ndarray:
     """A number for each file, shared by those that are one photo. The catalogue lists some fifty twice.
 
     Nearly all of those have thumbnails that are equal but for JPEG noise.
@@ -88,28 +90,27 @@ def same_photos(paths: list[Path]) -> np.ndarray:
     return connected_components(is_same)[1]
 
 
-def plant(paths: list[Path], folder: Path, copies: int) -> pd.DataFrame:
-    """Write the photos and copies of some. By file name: its `photo`, and a copy's `edit` and `original`."""
-    numbers, files = same_photos(paths), {}
+def plant(paths: list[Path], folder: Path, originals: Iterable[int], shift: int = 0) -> pd.DataFrame:
+    """Write the photos and a copy of some. By file name: its `photo`, and a copy's `edit` and `original`."""
+    numbers, files = same_photos(tuple(paths)), {}
     folder.mkdir(parents=True)
     for at, path in enumerate(paths):
         (folder / f"{at}.jpg").write_bytes(path.read_bytes())
         files[f"{at}.jpg"] = {"photo": numbers[at]}
-    for at, edit in zip(np.random.default_rng(0).permutation(len(paths))[:copies], cycle(EDITS)):
-        (folder / f"copy-{at}.jpg").write_bytes(EDITS[edit](Image.open(paths[at]).convert("RGB")))
-        files[f"copy-{at}.jpg"] = {"photo": numbers[at], "edit": edit, "original": f"{at}.jpg"}
+    for at, edit in zip(originals, islice(cycle(EDITS), shift, None), strict=False):
+        name = f"{at}{'-_'[at % 2]}copy.jpg"  # Half of them come before their original.
+        (folder / name).write_bytes(EDITS[edit](Image.open(paths[at]).convert("RGB")))
+        files[name] = {"photo": numbers[at], "edit": edit, "original": f"{at}.jpg"}
     return pd.DataFrame.from_dict(files, "index")
 
 
-def score(planted: pd.DataFrame, groups: pd.Series) -> tuple[pd.Series, float]:
-    """The share of each edit's copies that are in their original's group, and of pairs that are one photo."""
+def score(planted: pd.DataFrame, groups: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """Whether each copy is in its original's group, and whether each later member is its first's photo."""
     files = planted.assign(group=groups)
-    copies = files.dropna(subset="edit")
+    copies, members = files.dropna(subset="edit"), files.loc[groups.index]
     is_grouped = copies["group"] == files["group"][copies["original"]].to_numpy()
-    pairs, right = (files.groupby(keys).size() for keys in ("group", ["group", "photo"]))
-    return is_grouped.groupby(copies["edit"]).mean(), (right * (right - 1)).sum() / max(
-        (pairs * (pairs - 1)).sum(), 1
-    )
+    is_right = members["photo"] == members.groupby("group")["photo"].transform("first")
+    return is_grouped.set_axis(copies["edit"]), is_right[members["group"].duplicated()]
 
 
 def slogan(words: str) -> Image.Image:

@@ -1,4 +1,4 @@
-"""Laying one photo over another: Gauss-Newton on place, scale, exposure and sharpness, from coarse to fine."""
+"""Laying one photo over another: Gauss-Newton on place, scale, exposure and sharpness."""
 
 from typing import NamedTuple
 
@@ -13,9 +13,13 @@ from btc_dask.pixels.views import view
 #: How far exposure may move. A copy that is 8% brighter and one that is 8% darker are within it.
 _MOST_GAIN, _MOST_OFFSET = 1.25, 16.0
 _MOST_STRETCH = 1.06
-_ROUGH_STEPS = 48
-_TOWARD_WHITE, _FLAT = 6, 3
+_ROUGH, _ROUGH_STEPS = (20.0, 2, 30.0), 48
+_PALE = 60  # An object with nothing darker.
 _TERMS = 7
+
+
+#: The steps along a grid, the rounds on it, and the difference that makes a pixel count a quarter.
+Level = tuple[float, int, float]
 
 
 class Fit(NamedTuple):
@@ -93,11 +97,11 @@ def _solved(system: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 @kernel
-def improved(ours: Floats, theirs: Floats, box: Box, fit: Fit, outlier: float) -> Fit:
-    """One step, on two planes of lightness. A pixel that is off by `outlier` levels counts a quarter."""
+def _improved(ours: Floats, theirs: Floats, box: Box, fit: Fit, outlier: float) -> Fit:
+    """One step, on two planes of lightness."""
     height, width = ours.shape
     system, terms, cost = np.zeros((_TERMS, _TERMS + 1)), np.empty(_TERMS + 1), 0.0
-    stride, count = 1 + max(height, width) // 128, 1e-9
+    stride, count = 1 + max(height, width) // 96, 1e-9
     for y in range(1, height - 1, stride):
         for x in range(1, width - 1, stride):
             count += 1
@@ -112,7 +116,7 @@ def improved(ours: Floats, theirs: Floats, box: Box, fit: Fit, outlier: float) -
             terms[0], terms[1] = down, down * ((2 * y + 1) / height - 1)
             terms[2], terms[3] = across, across * ((2 * x + 1) / width - 1)
             # An edge toward white may be part clipped, and would hold the gain at 1.
-            is_flat = level + _TOWARD_WHITE * (abs(down) + abs(across)) < 255 + _FLAT
+            is_flat = level + 6 * (abs(down) + abs(across)) < 258
             terms[4], terms[5], terms[6], terms[7] = is_flat * level / 255, is_flat, bend, left
             for row in range(_TERMS):
                 weighted = weight * terms[row]
@@ -140,20 +144,33 @@ def improved(ours: Floats, theirs: Floats, box: Box, fit: Fit, outlier: float) -
 
 
 @kernel
-def refined(first: Photo, second: Photo, fit: Fit, steps: float, rounds: int, outlier: float) -> Fit:
-    """On a grid over the first's object."""
+def refined(first: Photo, second: Photo, fit: Fit, level: Level) -> Fit:
+    """On a grid over the first's object. Sharpness is fitted anew at each level."""
+    (steps, rounds, outlier), fit = level, Fit(*fit[:6], 0.0, 1.0)
     y, x, down, across = first.object
     reach = max(down, across) / 2
     around = y, x, max(1.25 * down, reach), max(1.25 * across, reach)
     for _ in range(rounds):
         box = common(around, overlap(first, second, fit))
-        ours, theirs = views(first, second, box, fit, steps, 1)
-        fit = improved(ours[0], theirs[0], box, fit, outlier)
+        ours, theirs = views(first, second, box, fit, steps, np.int64(1))
+        fit = _improved(ours[0], theirs[0], box, fit, outlier)
     return fit
 
 
 @kernel
-def guess(ours: Box, theirs: Box, mirror: int, gain: float) -> Fit:
+def rough_fit(first: Photo, second: Photo, mirror: float) -> Fit:
+    """The best from a few starts: object on object, and photo on photo."""
+    best = refined(first, second, guess(first.object, second.object, mirror, 1.0), _ROUGH)
+    # Brightening washes a pale object out, and a fit that does not expect that slides off.
+    gain = second.darkest / first.darkest if first.darkest > _PALE else 1.0
+    for start in range(2 if 0.02 < abs(gain - 1) < 0.15 else 1):
+        fit = refined(first, second, guess(first.inside, second.inside, mirror, gain**start), _ROUGH)
+        best = fit if fit.cost < best.cost else best
+    return best
+
+
+@kernel
+def guess(ours: Box, theirs: Box, mirror: float, gain: float) -> Fit:
     """What takes one box to the other."""
     scale = np.hypot(theirs[2], theirs[3]) / np.hypot(ours[2], ours[3])
     shift_y, shift_x = theirs[0] - scale * ours[0], theirs[1] - mirror * scale * ours[1]

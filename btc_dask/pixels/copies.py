@@ -1,23 +1,25 @@
 """The verdict on two photos: cheap looks rule most pairs out, and only a copy gets the closest."""
 
-from collections.abc import Iterator
 from enum import IntFlag
-from operator import attrgetter
 
 import numpy as np
 
-from btc_dask.pixels.alignment import Fit, guess, mapped, overlap, refined
-from btc_dask.pixels.differences import Disagreement, coverage, disagreement, grain_shared
-from btc_dask.pixels.kinds import is_blank
+from btc_dask.kernels.jit import kernel
+from btc_dask.pixels.alignment import Fit, guess, mapped, overlap, refined, rough_fit
+from btc_dask.pixels.differences import Disagreement, disagreement, grain_shared
+from btc_dask.pixels.kinds import BLANK
 from btc_dask.pixels.photo import SIDE, Photo
+from btc_dask.pixels.zones import coverage
 
 #: Verdicts that were stored by another revision are not used.
 REVISION = 1
 
-#: Levels that a copy may differ by: at a glance; in lightness and colour at a quarter of the size; and at
-#: full size, with more for a noisy pair. JPEG at quality 40 comes near these.
-_GLANCE, _COARSE, _FINE, _MOST_FOR_NOISE = 20.0, (6.0, 9.0, 11.0), 14.5, 5.5
-_NOISY_COST, _HOPELESS_COST = 0.08, 0.3
+_GLANCE, _COARSE, _FINE = (40.0, 3, 16.0), (100.0, 2, 12.0), (float(SIDE), 1, 12.0)
+_HOPELESS_COST, _DIFFERENT = 0.25, Disagreement(True, False, False)
+_AT_A_GLANCE = 20.0  # Levels that a copy may differ by.
+#: The same at a quarter of the size in lightness, red and blue, and at full size: for a clean pair, and for
+#: one as noisy as JPEG at quality 40, whose fit has the cost below.
+_TOLERANCES, _NOISY_COST = ((6.0, 6.0), (7.0, 10.0), (8.5, 12.0), (14.5, 20.0)), 0.08
 #: A picture with less contrast has less noise too, so the tolerances shrink with it, down to half.
 _FULL_CONTRAST = 80
 _LEAST_COVERAGE = 0.7
@@ -41,50 +43,49 @@ class Match(IntFlag):
 
 def compare(first: Photo, second: Photo) -> Match:
     if np.array_equal(first.pixels, second.pixels):
-        return _described(first, second, guess(first.inside, second.inside, 1, 1.0))
-    fits = [min(_rough_fits(first, second, mirror), key=attrgetter("cost")) for mirror in (1, -1)]
-    fits.sort(key=attrgetter("cost"))
-    for fit in fits:  # A garment is nearly its own mirror image, so the second may be the right one.
-        if fit.cost < min(2 * fits[0].cost + 0.01, _HOPELESS_COST) and (match := _judged(first, second, fit)):
-            return match
-    return Match(0)
+        return _described(first, second, guess(first.inside, second.inside, 1.0, 1.0))
+    fit, found = _closest(first, second)
+    if found.on_object:
+        return Match(0)
+    return _described(first, second, fit) | Match.MARKED * found.in_marks | Match.RECUT * (found.on_outline and not found.in_marks)
 
 
-def _rough_fits(first: Photo, second: Photo, mirror: int) -> Iterator[Fit]:
-    starts = [(first.object, second.object, 1.0), (first.inside, second.inside, 1.0)]
-    # Brightening washes a pale object out, and a fit that does not expect that slides off.
-    if first.darkest > 60 and 0.02 < abs((gain := second.darkest / first.darkest) - 1) < 0.15:
-        starts.append((first.inside, second.inside, gain))
-    for ours, theirs, gain in starts:
-        yield refined(first, second, guess(ours, theirs, mirror, gain), 20.0, 2, 30.0)
+@kernel
+def _closest(first: Photo, second: Photo) -> tuple[Fit, Disagreement]:
+    straight, mirrored = rough_fit(first, second, 1.0), rough_fit(first, second, -1.0)
+    best, other = (straight, mirrored) if straight.cost <= mirrored.cost else (mirrored, straight)
+    for fit in (best, other):  # A garment is nearly its own mirror image, so the other may be the right one.
+        if fit.cost < min(2 * best.cost + 0.01, _HOPELESS_COST):
+            fit, found = _judged(first, second, fit)
+            if not found.on_object:
+                return fit, found
+    return best, _DIFFERENT
 
 
-def _judged(first: Photo, second: Photo, fit: Fit) -> Match:
-    def beyond(steps: float, *tolerances: float) -> Disagreement:
-        return disagreement(first, second, fit, steps, np.array(tolerances, np.float32))
-
-    fit = refined(first, second, fit, 40.0, 3, 16.0)._replace(softness=0.0)
+@kernel
+def _judged(first: Photo, second: Photo, fit: Fit) -> tuple[Fit, Disagreement]:
+    fit = refined(first, second, fit, _GLANCE)
     box = overlap(first, second, fit)
-    if beyond(48.0, _GLANCE).on_object:
-        return Match(0)
+    glance = disagreement(first, second, Fit(*fit[:6], 0.0, 0.0), 48.0, (_AT_A_GLANCE, 0.0, 0.0))
+    if glance.on_object or (glance.on_outline and not glance.in_marks):  # No new cut moves an outline so far.
+        return fit, _DIFFERENT
     if min(coverage(first, box), coverage(second, mapped(box, fit))) < _LEAST_COVERAGE:
-        return Match(0)
-    if is_blank(first) or is_blank(second):  # Nothing says that two swatches are one, lit differently.
-        fit = fit._replace(gain=1.0, offset=0.0)
-    else:
-        fit = refined(first, second, fit, 100.0, 2, 12.0)._replace(softness=0.0)
+        return fit, _DIFFERENT
+    fit = refined(first, second, refined(first, second, fit, _COARSE), _FINE)
+    if min(first.contrast, second.contrast) <= BLANK:  # Nothing says that two swatches are one, lit anew.
+        fit = Fit(*fit[:4], 1.0, 0.0, 0.0, 0.0)
+    noise = np.sqrt(min(fit.cost / _NOISY_COST, 1))
     share = min(max(max(first.contrast, second.contrast) / _FULL_CONTRAST, 0.5), 1)
+    light, red, blue, detail = [share * (low + noise * (high - low)) for low, high in _TOLERANCES]
     steps = 2 * max(box[2:]) * min(max(first.pixels.shape), max(second.pixels.shape) * fit.scale_y)
-    if (coarse := beyond(steps / 4, *(share * one for one in _COARSE))).on_object:
-        return Match(0)
-    fit = refined(first, second, fit, float(SIDE), 1, 12.0)
-    fine = beyond(float(SIDE), share * (_FINE + _MOST_FOR_NOISE * min(fit.cost / _NOISY_COST, 1) ** 0.5))
-    is_recut, is_marked = coarse.on_outline or fine.on_outline, coarse.in_marks or fine.in_marks
-    if fine.on_object or (is_recut and steps < _FEWEST_STEPS_FOR_GRAIN):
-        return Match(0)
-    if is_recut and grain_shared(first, second, fit, steps / 2) < _LEAST_GRAIN:
-        return Match(0)
-    return _described(first, second, fit) | Match.MARKED * is_marked | Match.RECUT * is_recut
+    coarse = disagreement(first, second, Fit(*fit[:6], 0.0, 0.0), steps / 4, (light, red, blue))
+    if coarse.on_object:
+        return fit, coarse
+    fine = disagreement(first, second, fit, float(SIDE), (detail, 0.0, 0.0))
+    is_recut, differs = coarse.on_outline or fine.on_outline, fine.on_object
+    if is_recut and not differs:
+        differs = steps < _FEWEST_STEPS_FOR_GRAIN or grain_shared(first, second, fit, steps / 2) < _LEAST_GRAIN
+    return fit, Disagreement(differs, is_recut, coarse.in_marks or fine.in_marks)
 
 
 def _described(first: Photo, second: Photo, fit: Fit) -> Match:

@@ -8,17 +8,18 @@ from btc_dask.kernels.distances import Floats
 from btc_dask.kernels.jit import borrowing, kernel
 from btc_dask.pixels.alignment import Fit, curvature, mapped, overlap, views
 from btc_dask.pixels.photo import Box, Photo
-from btc_dask.recipes.product.marks import Mask, is_in_corner, is_marginal, regions
+from btc_dask.pixels.zones import BACKDROP, BOTH, GAP, ONE, OUTLINE, is_room_for_a_mark, is_within_object, place_in, zone_of
+from btc_dask.recipes.product.marks import Mask, regions
 
-_EDGE = 100  # Levels. Beside an edge of this contrast, twice the difference is tolerated.
-_ON_BACKDROP = 2  # There, so many times as much.
-_OBJECT, _SOLID = 64, 0.06  # A level of a mask, and a share of its pixels.
+#: Twice the difference is tolerated beside an edge of this many levels, and on the backdrop.
+_EDGE = 100
 _MOST_ON_OBJECT = 0.5  # A badge may cover a corner of the object with so much of itself.
 _MIDDLE = 0.12  # No mark comes so near to the centre, so the rest need not be looked at.
-#: Where a wrong pixel lies, by which of the photos has its object there.
-_NEARBY, _OUTLINE, _BACKDROP, _ONE, _BOTH = range(1, 6)
+_STRAYS = 0.3  # A mask misses the narrow ends of a gap.
+_NEARBY = 1  # In a map of zones: beside a wrong pixel.
 
-Place = tuple[float, float]
+#: Levels of lightness, and of the two colour differences; 0 to leave those out.
+Tolerances = tuple[float, float, float]
 
 
 class Disagreement(NamedTuple):
@@ -26,6 +27,32 @@ class Disagreement(NamedTuple):
     on_object: bool
     on_outline: bool
     in_marks: bool
+
+
+@kernel
+def disagreement(first: Photo, second: Photo, fit: Fit, steps: float, tolerances: Tolerances) -> Disagreement:
+    """On a grid of so many `steps`."""
+    box = overlap(first, second, fit)
+    ours, theirs = views(first, second, box, fit, steps, 3 if tolerances[1] else 1)
+    height, width = shape = ours.shape[1], ours.shape[2]
+    wrong, other = np.zeros(shape, np.uint8), mapped(box, fit)
+    for plane in range(len(ours)):
+        our, their, offset = ours[plane], theirs[plane], fit.offset * (plane == 0)
+        outline = 1 if plane else 2 + max(first.mask.shape) // max(shape)  # A thin thing keeps its colour.
+        for y in range(1, height - 1):
+            for x in range(1, width - 1):
+                expected = fit.gain * our[y, x] + offset + fit.softness * curvature(our, y, x)
+                excess = abs(their[y, x] - expected) / tolerances[plane]
+                if excess <= 1 or excess <= 1 + min(_range(our, y, x), _range(their, y, x)) / _EDGE:
+                    continue
+                here, there = place_in(box, y, x, shape), place_in(other, y, x, shape)
+                zone = zone_of(first.mask, second.mask, here, there, outline)
+                if zone == BACKDROP and excess < 2 and first.has_object and second.has_object:
+                    continue
+                if zone > GAP and max(abs(y / height - 0.5), abs(x / width - 0.5)) < _MIDDLE:
+                    return Disagreement(True, False, False)
+                _note(wrong, y, x, zone)
+    return _summed_up(first, second, box, other, wrong)
 
 
 @borrowing
@@ -38,139 +65,60 @@ def _range(plane: Floats, y: int, x: int) -> float:
 
 
 @borrowing
-def _place(box: Box, y: float, x: float, shape: tuple[int, int]) -> Place:
-    """Of a pixel of a grid over the box."""
-    return box[0] + ((2 * y + 1) / shape[0] - 1) * box[2], box[1] + ((2 * x + 1) / shape[1] - 1) * box[3]
-
-
-@kernel
-def _object_share(photo: Photo, place: Place, reach: int) -> float:
-    """Of the square around a place. A cluttered photo has no object."""
-    (height, width), side, found = photo.mask.shape, max(photo.mask.shape), 0
-    y, x = int(place[0] * side), int(place[1] * side)
-    for row in range(y - reach, y + reach + 1):
-        for column in range(x - reach, x + reach + 1):
-            found += photo.mask[min(max(row, 0), height - 1), min(max(column, 0), width - 1)] > _OBJECT
-    return (photo.isolation > 0.5) * found / (2 * reach + 1) ** 2
-
-
-@kernel
-def _where(first: Photo, second: Photo, here: Place, there: Place, reach: int) -> int:
-    least = min(_object_share(first, here, reach), _object_share(second, there, reach))
-    most = max(_object_share(first, here, 1), _object_share(second, there, 1))
-    # Only something solid has an outline. A wire or a letter would be nothing else.
-    if (
-        least < 1
-        and most > 0
-        and min(_object_share(first, here, 9), _object_share(second, there, 9)) > _SOLID
-    ):
-        return _OUTLINE
-    return _BOTH if least else _ONE if most or min(first.isolation, second.isolation) <= 0.5 else _BACKDROP
-
-
-@kernel
-def _is_where_marks_are(photo: Photo, corner: Place, opposite: Place) -> bool:
-    y, x, down, across = photo.inside
-    left, right = min(corner[1], opposite[1]) - x + across, max(corner[1], opposite[1]) - x + across
-    edges = corner[0] - y + down, opposite[0] - y + down, left, right, 2 * down, 2 * across
-    return is_marginal(*edges) if photo.isolation > 0.5 else is_in_corner(*edges)
-
-
-@kernel
-def disagreement(first: Photo, second: Photo, fit: Fit, steps: float, tolerances: Floats) -> Disagreement:
-    """On a grid of so many `steps`. The `tolerances` are for lightness, and perhaps two for colour."""
-    box = overlap(first, second, fit)
-    ours, theirs = views(first, second, box, fit, steps, len(tolerances))
-    shape, other = (ours.shape[1], ours.shape[2]), mapped(box, fit)
-    wrong = np.zeros(shape, np.uint8)
-    for plane in range(len(ours)):
-        our, their, offset, tolerance = (
-            ours[plane],
-            theirs[plane],
-            fit.offset * (plane == 0),
-            tolerances[plane],
-        )
-        for y in range(1, shape[0] - 1):
-            for x in range(1, shape[1] - 1):
-                off = abs(their[y, x] - fit.gain * our[y, x] - offset - fit.softness * curvature(our, y, x))
-                if off > tolerance and off > tolerance * (
-                    1 + min(_range(our, y, x), _range(their, y, x)) / _EDGE
-                ):
-                    here, there = _place(box, y, x, shape), _place(other, y, x, shape)
-                    where = _where(first, second, here, there, 1 if plane else 2 + 128 // max(shape))
-                    if where != _OUTLINE and max(abs(y / shape[0] - 0.5), abs(x / shape[1] - 0.5)) < _MIDDLE:
-                        return Disagreement(True, False, False)
-                    if where != _BACKDROP or off > _ON_BACKDROP * tolerance:
-                        _note(wrong, y, x, where)
-    return _summed_up(first, second, box, other, wrong)
-
-
-@kernel
-def _note(wrong: Mask, y: int, x: int, where: int) -> None:
+def _note(wrong: Mask, y: int, x: int, zone: int) -> None:
     """With its surroundings, so that a word or a badge is one region."""
     reach = max(wrong.shape) // 80 + 1
     for row in range(max(y - reach, 0), min(y + reach + 1, len(wrong))):
         for column in range(max(x - reach, 0), min(x + reach + 1, wrong.shape[1])):
             wrong[row, column] = max(wrong[row, column], _NEARBY)
-    wrong[y, x] = where
+    wrong[y, x] = zone
 
 
 @kernel
 def _summed_up(first: Photo, second: Photo, box: Box, other: Box, wrong: Mask) -> Disagreement:
-    """What is off the outline must be a mark: near the edge, and mostly off the object."""
-    runs, boxes = regions(wrong, 0)
-    balances, on_outline, in_marks = np.zeros(len(boxes)), False, False
-    for found in boxes:
+    """A region off the outline must be a mark: near the edge, and mostly off the object.
+
+    A white print looks like a gap in the object. So gaps may differ only where the outline differs more.
+    """
+    runs, boxes = regions(wrong, np.int64(0))
+    counts = np.zeros((len(boxes), BOTH + 1), np.int64)
+    for found in boxes:  # Anew, around only what is off the outline.
         found[0], found[1], found[2], found[3] = len(wrong), -1, wrong.shape[1], -1
     for y, start, stop, region in runs:
         for x in range(start, stop):
-            balances[region] += (wrong[y, x] == _BOTH) - _MOST_ON_OBJECT * (wrong[y, x] > _NEARBY)
-            on_outline |= wrong[y, x] == _OUTLINE
-            if wrong[y, x] > _OUTLINE:
+            counts[region, wrong[y, x]] += 1
+            if wrong[y, x] > GAP:
                 found = boxes[region]
-                found[0], found[1], found[2], found[3] = (
-                    min(found[0], y),
-                    y,
-                    min(found[2], x),
-                    max(found[3], x),
-                )
-    for at, (top, bottom, left, right, _) in enumerate(boxes):
-        if bottom >= 0:
-            in_marks, near, far = True, (top, left, wrong.shape), (bottom, right, wrong.shape)
-            if balances[at] > 0 or not (
-                _is_where_marks_are(first, _place(box, *near), _place(box, *far))
-                or _is_where_marks_are(second, _place(other, *near), _place(other, *far))
-            ):
-                return Disagreement(True, False, False)
-    return Disagreement(False, on_outline, in_marks)
+                found[0], found[1] = min(found[0], y), y
+                found[2], found[3] = min(found[2], x), max(found[3], x)
+    outline = gaps = 0
+    on_outline = in_marks = False
+    for at in range(len(boxes)):
+        (top, bottom, left, right, area), count = boxes[at], counts[at]
+        on_outline |= count[OUTLINE] > 0
+        if count[BACKDROP] + count[ONE] == 0 and count[BOTH] <= _STRAYS * (count[OUTLINE] + count[GAP]):
+            outline, gaps = outline + count[OUTLINE], gaps + count[GAP] + count[BOTH]
+            continue
+        in_marks, near, far = True, (top, left, wrong.shape), (bottom, right, wrong.shape)
+        if count[BOTH] + count[GAP] > _MOST_ON_OBJECT * (area - count[_NEARBY]) or not (
+            is_room_for_a_mark(first, place_in(box, *near), place_in(box, *far))
+            or is_room_for_a_mark(second, place_in(other, *near), place_in(other, *far))
+        ):
+            return Disagreement(True, False, False)
+    return Disagreement(gaps > outline, on_outline, in_marks)
 
 
 @kernel
 def grain_shared(first: Photo, second: Photo, fit: Fit, steps: float) -> float:
-    """The correlation of the finest detail inside the object: two plain garments differ only there."""
+    """The correlation of the fine detail inside the object: two plain garments differ only there."""
     box = overlap(first, second, fit)
-    ours, theirs = views(first, second, box, fit, steps, 1)
+    ours, theirs = views(first, second, box, fit, steps, np.int64(1))
     shape, both, our_squares, their_squares = (ours.shape[1], ours.shape[2]), 0.0, 1.0, 1.0
     for y in range(1, shape[0] - 1, 2):
         for x in range(1, shape[1] - 1, 2):
-            if _object_share(first, _place(box, y, x, shape), 3) == 1:
+            if is_within_object(first.mask, place_in(box, y, x, shape), np.int64(3)):
                 our, their = curvature(ours[0], y, x), curvature(theirs[0], y, x)
                 weight = 1 / (16 + our * our + their * their)  # Or one seam would decide.
                 both += weight * our * their
                 our_squares, their_squares = our_squares + weight * our**2, their_squares + weight * their**2
     return both / np.sqrt(our_squares * their_squares)
-
-
-@kernel
-def coverage(photo: Photo, box: Box) -> float:
-    """The share of its object, or of a cluttered photo, that lies in a box."""
-    side, inside, whole = max(photo.mask.shape), 0.0, 1e-9
-    if photo.isolation <= 0.5:
-        return box[2] * abs(box[3]) / (photo.inside[2] * photo.inside[3])
-    for y in range(0, len(photo.mask), 2):
-        for x in range(0, photo.mask.shape[1], 2):
-            is_inside = abs((y + 0.5) / side - box[0]) <= box[2] and abs((x + 0.5) / side - box[1]) <= abs(
-                box[3]
-            )
-            inside, whole = inside + photo.mask[y, x] * is_inside, whole + photo.mask[y, x]
-    return inside / whole

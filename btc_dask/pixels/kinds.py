@@ -9,7 +9,7 @@ from btc_dask.pixels.photo import Photo
 from btc_dask.recipes.product.background import gap
 
 #: In levels: the contrast of a blank picture, the steps within a flat area, and a colour that is still grey.
-_BLANK, _FLAT, _GREY = 6, 2, 24
+BLANK, _FLAT, _GREY = 6, 2, 24
 #: A drawing is flat over so much of itself, and nearly all of that has one of a few tones.
 _LEAST_FLAT, _TONES, _MOST_SHADED = 0.7, 3, 0.004
 _MOST_COLOURED = 0.01
@@ -19,12 +19,8 @@ class Look(IntEnum):
     PHOTO, DRAWING, GREY_DRAWING, BLANK = range(4)
 
 
-def is_blank(photo: Photo) -> bool:
-    return photo.contrast <= _BLANK
-
-
 def look_of(photo: Photo) -> Look:
-    if is_blank(photo):
+    if photo.contrast <= BLANK:
         return Look.BLANK
     flat, shaded, coloured = _shares(photo)
     if flat < _LEAST_FLAT or shaded > _MOST_SHADED:

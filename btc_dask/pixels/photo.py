@@ -37,14 +37,15 @@ class Photo(NamedTuple):
     #: The photo within any padding, and its object.
     inside: Box
     object: Box
-    isolation: float
+    #: In a cluttered photo the mask is empty, and the object's box is the photo's.
+    has_object: bool
     #: From its darkest level to its lightest, in the channel where that is most.
     contrast: int
     darkest: int
 
 
 def portable(file: bytes) -> tuple[bytes, int]:
-    """A file that is small enough to pass between tasks, and the long side of its picture if that was lost."""
+    """A file small enough to pass between tasks, and the long side of its picture if that was reduced."""
     if len(file) <= _SMALL_FILE:
         return file, 0
     picture = _decoded(file)
@@ -70,20 +71,21 @@ def _reduced(pixels: Pixels, side: int) -> Pixels:
 
 
 @kernel
-def _located(small: Pixels) -> tuple[Mask, Box, Box, float, int, int]:
+def _located(small: Pixels) -> tuple[Mask, Box, Box, bool, int, int]:
     margins, side = margins_of(small), max(small.shape)
     top, _, left, _ = margins
     photo = cropped(small, margins)
-    inner, isolation = find_object(photo, True)
+    inner, isolation = find_object(photo, np.bool_(True))
     mask, (height, width) = np.zeros(small.shape, np.uint8), inner.shape
-    for y in range(height):
+    has_object = isolation > 0.5
+    for y in range(height * has_object):
         for x in range(width):
             mask[top + y, left + x] = inner[y, x]
     inside = (top + height / 2) / side, (left + width / 2) / side, height / 2 / side, width / 2 / side
     centre_y, centre_x, radius_y, radius_x = moments(mask)
     found = centre_y / side, centre_x / side, radius_y / side, radius_x / side
     contrast, darkest = _levels(photo.reshape(-1))
-    return mask, inside, found if isolation > 0.5 else inside, isolation, contrast, darkest
+    return mask, inside, found if has_object else inside, has_object, contrast, darkest
 
 
 @kernel

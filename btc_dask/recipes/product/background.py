@@ -18,7 +18,7 @@ _FAINT, _CLEAR = 4, 14
 _SMALLEST_OBJECT = 0.002  # Of the picture. A blank swatch has less, and is taken whole.
 #: The share of an enclosed pixel that counts as object although it has the background's colour.
 #: It may be a white shirt, or the gap in a sandal.
-_ENCLOSED = 0.6
+ENCLOSED = 0.6
 
 
 @inlined
@@ -132,7 +132,7 @@ def find_object(pixels: Pixels, without_marks: bool) -> tuple[Mask, float]:
     hull, area = _enclosed(mask), 0
     for y in range(height):
         for x in range(width):
-            mask[y, x] += np.int32(np.float32(np.uint8(hull[y, x] - mask[y, x])) * np.float32(_ENCLOSED))
+            mask[y, x] += np.int32(np.float32(np.uint8(hull[y, x] - mask[y, x])) * np.float32(ENCLOSED))
             area += mask[y, x]
     is_plain = min(max((_CLUTTERED - noise) / (_CLUTTERED - _PLAIN), 0), 1)
     return mask, is_plain * min(area / (255 * _SMALLEST_OBJECT * mask.size), 1)

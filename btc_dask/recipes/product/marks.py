@@ -85,7 +85,7 @@ def regions(mask: Mask, level: int) -> tuple[NDArray[np.int32], NDArray[np.int32
 @kernel
 def erase_marks(mask: Mask) -> None:
     height, width = mask.shape
-    runs, boxes = regions(mask, _FAINTEST)
+    runs, boxes = regions(mask, np.int64(_FAINTEST))
     is_mark, largest, others = np.empty(len(boxes), np.bool_), 0, 0
     for at, (top, bottom, left, right, area) in enumerate(boxes):
         is_mark[at] = is_marginal(top, bottom, left, right, height, width)
