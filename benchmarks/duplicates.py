@@ -1,4 +1,4 @@
-"""What `duplicates` groups, beside pHash and PDQ: real look-alikes, and edited copies planted in each shop."""
+"""What `duplicates` groups, beside pHash and PDQ: real look-alikes, and copies planted in each shop."""
 
 import argparse
 from collections.abc import Iterator
@@ -15,8 +15,8 @@ from tests.edits import plant, score
 
 #: The first so many of each shop's shuffled photos chose the thresholds, and the next ones are copied here.
 _SEEN, _COPIES = 400, 560
-#: PDQ's makers suggest 31 of 256 bits. 8 of 64 is the usual for pHash.
-_HASHES = {"pHash": (peers.phash, 8), "PDQ": (peers.pdq, 31)}
+#: PDQ's makers suggest 31 of 256 bits. Past 2 of its 64, most of pHash's groups here are wrong.
+_HASHES = {"pHash": (peers.phash, 2), "PDQ": (peers.pdq, 31)}
 
 
 def groups_by_each(folder: Path, options: argparse.Namespace) -> Iterator[tuple[str, pd.Series]]:

@@ -80,4 +80,5 @@ class Memory(NamedTuple):
             fields = [arrays.pop(name) for name in cls._fields[:-1]]
         except (FileNotFoundError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
             return None
-        return cls._make([*fields, {0: Tree(**arrays)} if arrays else {}]) if fields[0] == job else None
+        trees = {0: Tree(**arrays)} if arrays else {}
+        return cls._make([job, int(fields[1]), *fields[2:], trees]) if fields[0] == job else None

@@ -1,13 +1,13 @@
-"""Which photos are worth comparing by their pixels: those whose rows are near, or much nearer than the rest."""
+"""Which photos are worth comparing by their pixels: those whose rows are near, or nearer than the rest."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from btc_dask.kernels.distances import Terms
-from btc_dask.kernels.topl import Integers
-from btc_dask.pairs.nearest import nearest
+from btc_dask.kernels import topl
+from btc_dask.kernels.distances import Terms, as_queries
+from btc_dask.kernels.topl import NO_HIT, Integers, Top
 from btc_dask.pairs.partitions import Partitions, QueryBatch, partition_rows, rows_in
 from btc_dask.pairs.quantizer import Tree
 from btc_dask.pairs.scratch import Scratch
@@ -16,9 +16,9 @@ from btc_dask.runtime import execution
 
 #: A photo stands out if it is nearer than some share of the distance to the one at this rank.
 REFERENCE_RANK = 8
-#: By the number of queries, that share. A copy that has lost its highlights hardly stands out, and a small job
-#: has the time to look for it.
-_SIZES, _SHARES = (5e3, 1e4, 3e4, 1e5, 1e6), (1.01, 0.95, 0.85, 0.76, 0.7)
+#: That share, by the number of queries. A copy that has lost its highlights hardly stands out, and only a
+#: small job has the time to look for it.
+_SIZES, _SHARES = (3e3, 1e4, 3e4, 1e5, 1e6), (1.01, 0.94, 0.86, 0.76, 0.7)
 #: In a job of up to so many queries, so many prints on one template may be nearer than a copy.
 _SMALL_JOB, _DEEPEST_RANK = 50_000, 32
 _CELLS_VISITED = 8  # A copy is much nearer than a cell is wide, and either of a pair can find the other.
@@ -64,10 +64,15 @@ def propose(scope: Scope, reach: Reach, scratch: Scratch, trees: dict[int, Tree]
 
 def _proposed(partitions: Partitions, batch: QueryBatch, reach: Reach) -> tuple[Integers, Integers, Integers]:
     queries = partitions.queries(batch)
-    numbers, probes = queries["number"].to_numpy(), partitions.probes(queries, _CELLS_VISITED)
-    found = nearest(partitions, rows_in(queries), numbers, probes, reach.top, batch.partition)
-    references, is_reference = np.full(len(numbers), 1e30), found.place == REFERENCE_RANK - 1
-    references[found.query[is_reference]] = found.distance[is_reference]
-    stands_out = (found.place < REFERENCE_RANK) & (found.distance < reach.share * references[found.query])
-    pairs = np.column_stack([numbers[found.query], found.items["number"].to_numpy()])
-    return pairs[stands_out | (found.distance <= reach.near)], numbers, queries["cell"].to_numpy()
+    numbers, probes = np.array(queries["number"]), partitions.probes(queries, _CELLS_VISITED)
+    top, asked = Top.empty(len(numbers), reach.top), as_queries(rows_in(queries), reach.terms)
+    for _, candidates, visits in partitions.visited(probes, batch.partition):
+        topl.scan(candidates, visits, asked, numbers, reach.terms, top)
+    hits = top.sorted().hits
+    distances = np.where(hits == NO_HIT, np.inf, topl.distances_of(hits))
+    limits = np.full(hits.shape, reach.near, np.float32)
+    if reach.share:
+        limits[:, :REFERENCE_RANK] = (reach.share * distances[:, REFERENCE_RANK - 1, None]).clip(reach.near)
+    query, place = np.nonzero((distances <= limits) & (hits != NO_HIT))
+    pairs = np.column_stack([numbers[query], topl.rows_of(hits[query, place])])
+    return pairs, numbers, queries["cell"].to_numpy()

@@ -36,6 +36,12 @@ class Fit(NamedTuple):
     cost: float
 
 
+@inlined
+def as_sharp(fit: Fit) -> Fit:
+    """For another grid, on which the difference in sharpness is another."""
+    return Fit(fit.scale_y, fit.scale_x, fit.shift_y, fit.shift_x, fit.gain, fit.offset, 0.0, fit.cost)
+
+
 @kernel
 def mapped(box: Box, fit: Fit) -> Box:
     y, x, down, across = box
@@ -146,7 +152,7 @@ def _improved(ours: Floats, theirs: Floats, box: Box, fit: Fit, outlier: float) 
 @kernel
 def refined(first: Photo, second: Photo, fit: Fit, level: Level) -> Fit:
     """On a grid over the first's object. Sharpness is fitted anew at each level."""
-    (steps, rounds, outlier), fit = level, Fit(*fit[:6], 0.0, 1.0)
+    (steps, rounds, outlier), fit = level, as_sharp(fit)
     y, x, down, across = first.object
     reach = max(down, across) / 2
     around = y, x, max(1.25 * down, reach), max(1.25 * across, reach)

@@ -5,7 +5,7 @@ from enum import IntFlag
 import numpy as np
 
 from btc_dask.kernels.jit import kernel
-from btc_dask.pixels.alignment import Fit, guess, mapped, overlap, refined, rough_fit
+from btc_dask.pixels.alignment import Fit, as_sharp, guess, mapped, overlap, refined, rough_fit
 from btc_dask.pixels.differences import Disagreement, disagreement, grain_shared
 from btc_dask.pixels.kinds import BLANK
 from btc_dask.pixels.photo import SIDE, Photo
@@ -47,7 +47,11 @@ def compare(first: Photo, second: Photo) -> Match:
     fit, found = _closest(first, second)
     if found.on_object:
         return Match(0)
-    return _described(first, second, fit) | Match.MARKED * found.in_marks | Match.RECUT * (found.on_outline and not found.in_marks)
+    return (
+        _described(first, second, fit)
+        | Match.MARKED * found.in_marks
+        | Match.RECUT * (found.on_outline and not found.in_marks)
+    )
 
 
 @kernel
@@ -66,25 +70,27 @@ def _closest(first: Photo, second: Photo) -> tuple[Fit, Disagreement]:
 def _judged(first: Photo, second: Photo, fit: Fit) -> tuple[Fit, Disagreement]:
     fit = refined(first, second, fit, _GLANCE)
     box = overlap(first, second, fit)
-    glance = disagreement(first, second, Fit(*fit[:6], 0.0, 0.0), 48.0, (_AT_A_GLANCE, 0.0, 0.0))
+    glance = disagreement(first, second, as_sharp(fit), 48.0, (_AT_A_GLANCE, 0.0, 0.0))
     if glance.on_object or (glance.on_outline and not glance.in_marks):  # No new cut moves an outline so far.
         return fit, _DIFFERENT
     if min(coverage(first, box), coverage(second, mapped(box, fit))) < _LEAST_COVERAGE:
         return fit, _DIFFERENT
     fit = refined(first, second, refined(first, second, fit, _COARSE), _FINE)
     if min(first.contrast, second.contrast) <= BLANK:  # Nothing says that two swatches are one, lit anew.
-        fit = Fit(*fit[:4], 1.0, 0.0, 0.0, 0.0)
+        fit = Fit(fit.scale_y, fit.scale_x, fit.shift_y, fit.shift_x, 1.0, 0.0, 0.0, 0.0)
     noise = np.sqrt(min(fit.cost / _NOISY_COST, 1))
     share = min(max(max(first.contrast, second.contrast) / _FULL_CONTRAST, 0.5), 1)
     light, red, blue, detail = [share * (low + noise * (high - low)) for low, high in _TOLERANCES]
     steps = 2 * max(box[2:]) * min(max(first.pixels.shape), max(second.pixels.shape) * fit.scale_y)
-    coarse = disagreement(first, second, Fit(*fit[:6], 0.0, 0.0), steps / 4, (light, red, blue))
+    coarse = disagreement(first, second, as_sharp(fit), steps / 4, (light, red, blue))
     if coarse.on_object:
         return fit, coarse
     fine = disagreement(first, second, fit, float(SIDE), (detail, 0.0, 0.0))
     is_recut, differs = coarse.on_outline or fine.on_outline, fine.on_object
     if is_recut and not differs:
-        differs = steps < _FEWEST_STEPS_FOR_GRAIN or grain_shared(first, second, fit, steps / 2) < _LEAST_GRAIN
+        differs = (
+            steps < _FEWEST_STEPS_FOR_GRAIN or grain_shared(first, second, fit, steps / 2) < _LEAST_GRAIN
+        )
     return fit, Disagreement(differs, is_recut, coarse.in_marks or fine.in_marks)
 
 

@@ -8,7 +8,17 @@ from btc_dask.kernels.distances import Floats
 from btc_dask.kernels.jit import borrowing, kernel
 from btc_dask.pixels.alignment import Fit, curvature, mapped, overlap, views
 from btc_dask.pixels.photo import Box, Photo
-from btc_dask.pixels.zones import BACKDROP, BOTH, GAP, ONE, OUTLINE, is_room_for_a_mark, is_within_object, place_in, zone_of
+from btc_dask.pixels.zones import (
+    BACKDROP,
+    BOTH,
+    GAP,
+    ONE,
+    OUTLINE,
+    is_room_for_a_mark,
+    is_within_object,
+    place_in,
+    zone_of,
+)
 from btc_dask.recipes.product.marks import Mask, regions
 
 #: Twice the difference is tolerated beside an edge of this many levels, and on the backdrop.

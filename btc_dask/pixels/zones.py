@@ -31,7 +31,9 @@ def _share(mask: Mask, place: Place, reach: int, levels: tuple[int, int]) -> flo
     y, x = int(place[0] * side), int(place[1] * side)
     for row in range(y - reach, y + reach + 1):
         for column in range(x - reach, x + reach + 1):
-            found += levels[0] <= mask[min(max(row, 0), height - 1), min(max(column, 0), width - 1)] <= levels[1]
+            found += (
+                levels[0] <= mask[min(max(row, 0), height - 1), min(max(column, 0), width - 1)] <= levels[1]
+            )
     return found / (2 * reach + 1) ** 2
 
 
@@ -70,6 +72,8 @@ def coverage(photo: Photo, box: Box) -> float:
         return down * abs(across) / (photo.inside[2] * photo.inside[3])
     for y in range(0, len(photo.mask), 2):
         for x in range(0, photo.mask.shape[1], 2):
-            is_inside = abs((y + 0.5) / side - centre_y) <= down and abs((x + 0.5) / side - centre_x) <= abs(across)
+            is_inside = abs((y + 0.5) / side - centre_y) <= down and abs((x + 0.5) / side - centre_x) <= abs(
+                across
+            )
             inside, whole = inside + photo.mask[y, x] * is_inside, whole + photo.mask[y, x]
     return inside / whole

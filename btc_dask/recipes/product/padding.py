@@ -1,4 +1,4 @@
-"""Finding padding of one colour around a photo, even where the photo's own backdrop is only a shade darker."""
+"""Finding padding of one colour around a photo, even where its own backdrop is only a shade darker."""
 
 import numpy as np
 

@@ -58,6 +58,9 @@ class ProductRecipe(Recipe):
         picture = super().canary_picture()
         y, x = np.indices(picture.shape[:2])
         picture[(x - 190) ** 2 + 9 * (y - 60) ** 2 > 150**2] = 240  # So that there is an object to find.
+        if self.without_additions:
+            picture[4:20, 6:40] = 30
+            return np.pad(picture, ((0, 0), (40, 40), (0, 0)), constant_values=255)
         return picture
 
     @property
