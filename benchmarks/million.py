@@ -68,7 +68,7 @@ def measured(client: Client, *arguments: object) -> dict:
     result = result if isinstance(result, dict) else {}
     facts = {
         name: round(result[name], 3)
-        for name in ("decoded", "recall", "groups")
+        for name in ("decoded", "recall", "groups", "compared")
         if name in result and arguments[0] != "evaluate"
     }
     return {"s": round(seconds, 1), "worker MB": max(map(peak_mb, workers)), "client MB": peak, **facts}
@@ -88,7 +88,6 @@ def reading_commands(index: object, work: Path, photo: Path) -> dict[str, list]:
             10,
             "--approximate",
         ],
-        "duplicates": ["duplicates", index, work / "duplicates.parquet"],
         "verify": ["verify", index],
     }
 
@@ -127,8 +126,11 @@ def every_command(kind: str, size: int, options: argparse.Namespace) -> Iterator
     making = {"tars": tars_on_minio, "table": table_of_files}[kind]
     with making(shards, options.work) as (source, index, change), limited_cluster() as client:
         yield {"command": "index", **measured(client, "index", source, index)}
+        duplicates = "duplicates", index, fresh(options.work / "duplicates") / "groups.parquet"
+        yield {"command": "duplicates", **measured(client, *duplicates)}
         change()
         yield {"command": "index, 1% changed", **measured(client, "index", source, index)}
+        yield {"command": "duplicates, 1% changed", **measured(client, *duplicates)}
         for name, call in reading_commands(index, options.work, options.data / _QUERY).items():
             yield {"command": name, **measured(client, *call)}
 

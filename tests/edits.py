@@ -13,6 +13,8 @@ from PIL import Image, ImageDraw, ImageEnhance, ImageFont, ImageOps
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
+from examples.drawings import COLOURS, KINDS, cut_out
+
 
 def saved(image: Image.Image, kind: str = "JPEG", **options: object) -> bytes:
     file = io.BytesIO()
@@ -136,4 +138,23 @@ def size_chart(sizes: np.ndarray, ruled: bool = True) -> Image.Image:
             box = 50 + 160 * x, 40 + 80 * y, 210 + 160 * x, 120 + 80 * y
             draw.rectangle(box, "#dddddd" if ruled and not y else "white", "gray" if ruled else None)
             draw.text((box[0] + 80, box[1] + 40), cell, "black", font, "mm")
+    return image
+
+
+def notice(ink: str = "#999999") -> Image.Image:
+    draw = ImageDraw.Draw(image := Image.new("RGB", (400, 400), "#eeeeee"))
+    draw.rounded_rectangle((130, 100, 270, 200), 15, ink)
+    draw.text((200, 270), "Coming soon", ink, ImageFont.load_default(36), "mm")
+    return image
+
+
+def packshot(seed: int, backdrop: str = "white") -> Image.Image:
+    """A drawn product with a print and shading of its own."""
+    thing = cut_out(list(KINDS)[seed % len(KINDS)], list(COLOURS)[seed % len(COLOURS)], seed).resize(
+        (220, 220)
+    )
+    blots = Image.fromarray(np.random.default_rng(seed).integers(0, 220, (14, 14, 3), np.uint8))
+    printed = Image.blend(thing.convert("RGB"), blots.resize(thing.size, Image.Resampling.BICUBIC), 0.5)
+    image = Image.new("RGB", (240, 340), backdrop)
+    image.paste(printed, (10, 60), thing)
     return image

@@ -18,7 +18,7 @@ from btc_dask.runtime import execution
 REFERENCE_RANK = 8
 #: That share, by the number of queries. A copy that has lost its highlights hardly stands out, and only a
 #: small job has the time to look for it.
-_SIZES, _SHARES = (3e3, 1e4, 3e4, 1e5, 1e6), (1.01, 0.94, 0.86, 0.76, 0.7)
+_SIZES, _SHARES = (200, 500, 3e3, 1e4, 3e4, 1e5, 1e6), (10, 1.01, 1.01, 0.94, 0.86, 0.76, 0.7)
 #: In a job of up to so many queries, so many prints on one template may be nearer than a copy.
 _SMALL_JOB, _DEEPEST_RANK = 50_000, 32
 _CELLS_VISITED = 8  # A copy is much nearer than a cell is wide, and either of a pair can find the other.
@@ -69,10 +69,8 @@ def _proposed(partitions: Partitions, batch: QueryBatch, reach: Reach) -> tuple[
     for _, candidates, visits in partitions.visited(probes, batch.partition):
         topl.scan(candidates, visits, asked, numbers, reach.terms, top)
     hits = top.sorted().hits
-    distances = np.where(hits == NO_HIT, np.inf, topl.distances_of(hits))
-    limits = np.full(hits.shape, reach.near, np.float32)
-    if reach.share:
-        limits[:, :REFERENCE_RANK] = (reach.share * distances[:, REFERENCE_RANK - 1, None]).clip(reach.near)
+    distances = np.where(hits == NO_HIT, 1e30, topl.distances_of(hits))
+    limits = (reach.share * distances[:, REFERENCE_RANK - 1, None]).clip(reach.near)
     query, place = np.nonzero((distances <= limits) & (hits != NO_HIT))
     pairs = np.column_stack([numbers[query], topl.rows_of(hits[query, place])])
     return pairs, numbers, queries["cell"].to_numpy()

@@ -105,7 +105,7 @@ def _summed_up(first: Photo, second: Photo, box: Box, other: Box, wrong: Mask) -
     on_outline = in_marks = False
     for at in range(len(boxes)):
         (top, bottom, left, right, area), count = boxes[at], counts[at]
-        on_outline |= count[OUTLINE] > 0
+        on_outline |= count[OUTLINE] > count[BACKDROP] + count[ONE]  # Not where a badge only touches it.
         if count[BACKDROP] + count[ONE] == 0 and count[BOTH] <= _STRAYS * (count[OUTLINE] + count[GAP]):
             outline, gaps = outline + count[OUTLINE], gaps + count[GAP] + count[BOTH]
             continue

@@ -87,7 +87,8 @@ def test_the_only_worker_is_killed_at_every_stage_of_every_command(disk, small_c
         "Indexing",
         "Writing",
         "Searching",
-        "Comparing",
+        "Reading photos",
+        "Comparing pixels",
     }
 
 

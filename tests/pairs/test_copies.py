@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from btc_dask.pairs.partitions import Partitions
 from tests.catalogues import Catalogue, catalogues, filters
-from tests.samples import SMALL_BINS
+from tests.samples import SMALL_BINS, photo
 
 COUNT = 50_000
 IDS = [f"{row:05d}" for row in range(COUNT)]
@@ -45,10 +45,13 @@ def test_neighbors_of_identical_rows(identical, few_pairs, approximate):
     assert found.attrs["recall"] == 1
 
 
-@pytest.mark.parametrize("threshold", [None, 0])
-def test_duplicates_of_identical_rows(identical, few_pairs, threshold):
-    found = identical.duplicates(threshold=threshold)
-    assert (found["id"].tolist() == IDS, set(found["group"])) == (True, {1})
+def test_ten_thousand_copies_of_one_file_are_one_group_with_no_comparison(disk, few_pairs):
+    disk.put(
+        {"a.jpg": photo(0), "items.csv": "id,path\n" + "".join(f"{one},a.jpg\n" for one in IDS[:10_000])}
+    )
+    disk.build("items.csv")
+    found = disk.open().duplicates()
+    assert (len(found), set(found["group"]), found.attrs["compared"]) == (10_000, {1}, 0)
 
 
 @given(catalogues(SMALL_BINS), filters(), st.integers(1, 3), st.sampled_from([None, "new"]))

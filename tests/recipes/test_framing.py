@@ -6,10 +6,14 @@ from PIL import Image, ImageOps
 from scipy.ndimage import maximum_filter
 
 from btc_dask.codec.stream import to_packed, to_rgb
-from btc_dask.recipes.product.borders import without_borders
+from btc_dask.recipes.product.borders import borders_of, cropped
 from btc_dask.recipes.product.framing import SIDE, frame
 from examples.drawings import KINDS, cut_out
 from tests.samples import picture
+
+
+def without_borders(pixels):
+    return cropped(pixels, borders_of(pixels))
 
 
 def quantile(values, share, axis=None):
@@ -75,7 +79,7 @@ SHOTS["clutter"] = picture(3, 90, 120)
 
 @pytest.mark.parametrize("name", SHOTS)
 def test_a_frame_is_what_the_docs_describe(name):
-    found = frame(to_packed(SHOTS[name]))
+    found = frame(to_packed(SHOTS[name]), False)
     pixels, mask, isolation = framed(to_rgb(without_borders(to_packed(SHOTS[name]))).astype(float))
     assert found.isolation == pytest.approx(isolation, abs=0.001)
     np.testing.assert_allclose(to_rgb(found.pixels), pixels, atol=3)
@@ -83,7 +87,7 @@ def test_a_frame_is_what_the_docs_describe(name):
 
 
 def test_the_pictures_range_from_isolated_to_cluttered():
-    isolations = {round(frame(to_packed(one)).isolation, 1) for one in SHOTS.values()}
+    isolations = {round(frame(to_packed(one), False).isolation, 1) for one in SHOTS.values()}
     assert isolations > {0, 1}
 
 

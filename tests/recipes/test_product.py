@@ -13,7 +13,7 @@ from btc_dask.kernels.parts import columns_of
 from btc_dask.recipes.codebooks import Codebooks
 from btc_dask.recipes.extract import Extractor
 from btc_dask.recipes.product.framing import frame
-from btc_dask.recipes.registry import changed, newest
+from btc_dask.recipes.registry import changed, newest, restored
 from examples.drawings import COLOURS, KINDS, cut_out, draw
 from tests import oracles
 from tests.samples import picture, saved, shop
@@ -46,13 +46,15 @@ def on(background, thing):
     "image", [draw("shoes", "red", 1).reduce(3), picture(3, 90, 120)], ids=["object", "clutter"]
 )
 def test_a_row_is_what_the_docs_describe(image):
-    framed = frame(to_packed(np.asarray(image)))
+    framed = frame(to_packed(np.asarray(image)), True)
     expected = oracles.product(to_rgb(framed.pixels), framed.pixels >> 24, framed.isolation, CODEBOOK)
     np.testing.assert_allclose(row_of(np.asarray(image)), 255 * expected, atol=0.75)
 
 
-def test_feature_revision_1_never_changes():
-    assert row_of.canary == "9166b039d5b5b910"
+@pytest.mark.parametrize(("revision", "canary"), [(1, "9166b039d5b5b910"), (2, "1c1bee2e13360f9b")])
+def test_a_revision_never_changes(revision, canary):
+    recipe = restored(RECIPE.settings | {"revision": revision}, "")
+    assert Extractor(recipe, Codebooks({"color": CODEBOOK})).canary == canary
 
 
 def backgrounds():

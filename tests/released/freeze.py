@@ -1,21 +1,24 @@
-"""`python -m tests.released.freeze` stores the indexes of a new format. Those that exist never change."""
+"""`python -m tests.released.freeze format-NAME RECIPE...` stores indexes, which then never change."""
 
+import io
+import sys
 import tempfile
 from pathlib import Path
 
+from PIL import Image
+
 import btc_dask
-from btc_dask.recipes.registry import recipe_options
-from btc_dask.store.manifest import FORMAT
-from examples.drawings import KINDS, cut_out, draw
-
-FOLDER = Path(__file__).parent / f"format-{FORMAT}"
+from examples.drawings import cut_out, draw
+from tests.edits import EDITS, packshot
 
 
-def main() -> None:
-    photos = FOLDER / "photos"
+def main(name: str, *recipes: str) -> None:
+    stored = Path(__file__).parent / name
+    photos = stored / "photos"
     photos.mkdir(parents=True)
-    for kind in KINDS:
-        draw(kind, "red", 1).reduce(2).quantize(32).save(photos / f"{kind}.png", optimize=True)
+    for seed, edit in enumerate(["white bars", "black all round", "a corner badge", "a shop's name"]):
+        edited = Image.open(io.BytesIO(EDITS[edit](packshot(seed, "#ebe9e6"))))
+        edited.reduce(2).quantize(32).save(photos / f"edited-{seed}.png", optimize=True)
     cut_out("hats", "blue", 2).reduce(4).save(photos / "cut-out.png", optimize=True)
     draw("shoes", "green", 3).save(photos / "baseline.jpg", quality=40)
     draw("bags", "brown", 4).resize((1040, 1040)).save(
@@ -29,10 +32,10 @@ def main() -> None:
         table.write_text(f"id,path,sku,price\n{rows}007,gone.jpg,p9,\n")
         for path in photos.iterdir():
             Path(folder, path.name).write_bytes(path.read_bytes())
-        for recipe in recipe_options()["recipe"].choices:
-            btc_dask.build_index(table, FOLDER / recipe, recipe=recipe, product_column="sku")
+        for recipe in recipes:
+            btc_dask.build_index(table, stored / recipe, recipe=recipe, product_column="sku")
         (photos / "items.csv").write_text(table.read_text())
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -7,18 +7,18 @@ import numpy as np
 import pytest
 
 import btc_dask
-from btc_dask.recipes.registry import recipe_options
-from btc_dask.store.manifest import FORMAT
+from btc_dask.recipes import registry
 from tests.samples import counts, photo, rows_by_id
 
 HERE = Path(__file__).parent
 STORED = sorted(folder.parent for folder in HERE.glob("format-*/*/versions"))
 
 
-def test_the_current_format_has_an_index_for_each_recipe():
-    assert {one.name for one in STORED if one.parent.name == f"format-{FORMAT}"} == set(
-        recipe_options()["recipe"].choices
-    )
+def test_each_revision_of_each_recipe_has_an_index():
+    recipes = [btc_dask.open_index(one).recipe for one in STORED]
+    assert {(one.recipe, one.revision) for one in recipes} == {
+        (name, revision) for name, revisions in registry._RECIPES.items() for revision in revisions
+    }
 
 
 @pytest.mark.parametrize("stored", STORED, ids=lambda path: f"{path.parent.name}-{path.name}")

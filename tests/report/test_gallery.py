@@ -109,6 +109,7 @@ def test_duplicates_show_the_largest_group_first(disk, show, tmp_path):
     disk.open().duplicates(html=tmp_path / "page.html", threshold=0.01)
     page = show((tmp_path / "page.html").read_text(encoding="utf-8"))
     assert page.locator(".badge").all_inner_texts() == ["Group 2", "Group 1"]
+    assert page.locator(".reason").all_inner_texts() == ["same file"] * 24
     assert (page.locator(".more").inner_text(), page.locator("img").count()) == ("and 6 more", 26)
 
 
