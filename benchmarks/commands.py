@@ -66,7 +66,9 @@ def ranking_cases(path: Path, work: Path, photo: Path) -> Iterator[Case]:
     yield Case("neighbors", ["neighbors", path, out], lambda: index.write_neighbors(out), *every)
     call = ["neighbors", path, out, "--approximate"]
     yield Case("neighbors --approximate", call, lambda: index.write_neighbors(out, approximate=True), *every)
-    yield Case("duplicates", ["duplicates", path, out], lambda: index.duplicates(out), *every)
+    yield Case("duplicates", [], index.duplicates, *every)
+    index.duplicates(out)
+    yield Case("duplicates, again", ["duplicates", path, out], lambda: index.duplicates(out), *every)
 
 
 def _thumbs(photo: Path) -> float:

@@ -18,7 +18,7 @@ from btc_dask.runtime import execution
 REFERENCE_RANK = 8
 #: That share, by the number of queries. A copy that has lost its highlights hardly stands out, and only a
 #: small job has the time to look for it.
-_SIZES, _SHARES = (200, 500, 3e3, 1e4, 3e4, 1e5, 1e6), (10, 1.01, 1.01, 0.94, 0.86, 0.76, 0.7)
+_SIZES, _SHARES = (250, 500, 3e3, 1e4, 3e4, 1e5, 1e6), (1e3, 1.01, 1.01, 0.94, 0.86, 0.76, 0.7)
 #: In a job of up to so many queries, so many prints on one template may be nearer than a copy.
 _SMALL_JOB, _DEEPEST_RANK = 50_000, 32
 _CELLS_VISITED = 8  # A copy is much nearer than a cell is wide, and either of a pair can find the other.

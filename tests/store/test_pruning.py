@@ -22,7 +22,7 @@ import contextlib, os, sys, btc_dask
 class Fatal(btc_dask.Monitor):
     @contextlib.contextmanager
     def stage(self, name, total):
-        yield lambda _: name in ("Writing", "Finding neighbours", "Comparing") and os.kill(os.getpid(), 9)
+        yield lambda _: name in ("Writing", "Finding neighbours", "Comparing pixels") and os.kill(os.getpid(), 9)
 source, index, out = sys.argv[1:]
 """
 JOBS = {

@@ -127,7 +127,7 @@ def find_object(pixels: Pixels, without_marks: bool) -> tuple[Mask, float]:
     clear = min(max(0.7 * (int(peak) - 2 * noise), 3), _CLEAR)  # White on white never stands out clearly.
     faint = clear * _FAINT / _CLEAR
     mask = _coverage(mask, np.float32(2 * noise + faint), np.float32(clear - faint))
-    if without_marks:
+    if without_marks and noise < _CLUTTERED:
         erase_marks(mask)
     hull, area = _enclosed(mask), 0
     for y in range(height):

@@ -49,12 +49,17 @@ def regions(mask: Mask, level: int) -> tuple[NDArray[np.int32], NDArray[np.int32
     height, width = mask.shape
     runs, count, above = np.empty((height * (width + 1) // 2 + 1, 4), np.int32), 0, 0
     parents, edges = runs[:, 3], np.empty(width + 2, np.int32)
+    is_inside, words = np.zeros(width + 2, np.bool_), np.zeros(width // 8 + 1, np.uint64)
+    changes = words.view(np.uint8)
     for y in range(height):
-        row, found, first, was_inside = mask[y], 0, count, False
+        row, found, first = mask[y], 0, count
         for x in range(width):
-            if (row[x] > level) != was_inside:
-                edges[found], found, was_inside = x, found + 1, not was_inside
-        edges[found] = width
+            is_inside[x + 1] = row[x] > level
+        for x in range(width + 1):
+            changes[x] = is_inside[x] != is_inside[x + 1]
+        for word in range(len(words)):  # Most are 0, so eight pixels are passed over at once.
+            for x in range(8 * word, 8 * word + 8 * (words[word] != 0)):
+                edges[found], found = x, found + changes[x]
         for edge in range(0, found, 2):
             runs[count, 0], runs[count, 1], runs[count, 2], parents[count] = (
                 y,
