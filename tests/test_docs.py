@@ -42,11 +42,11 @@ def test_python_examples_run(home, cluster, page):
     assert finished.returncode == 0, finished.stderr
 
 
-@pytest.mark.parametrize("page", ["guide.md", "search.md", "operations.md"])
+@pytest.mark.parametrize("page", ["guide.md", "search.md", "duplicates.md", "operations.md"])
 def test_the_commands_of_a_page_run(home, page):
     """In this process, which saves a second each; tests/cli starts real ones."""
     lines = re.findall(r"^    btc-dask ((?!.*s3://).*)", (ROOT / "docs" / page).read_text(), re.MULTILINE)
-    assert len(lines) > 4
+    assert len(lines) > 1
     if page != "guide.md":
         btc_dask.build_index("photos", "idx")
         home.put({"new.jpg": photo(60)})

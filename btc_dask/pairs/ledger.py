@@ -1,6 +1,7 @@
 """The verdicts on pairs of photos, and the file that keeps them for the next run."""
 
 import io
+import logging
 import zipfile
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from btc_dask.errors import StorageError
 from btc_dask.kernels.topl import Integers
 from btc_dask.pairs.catalogues import Digests
 from btc_dask.pairs.checking import NOT_NEEDED, UNCHECKED, Checker, Verdicts
@@ -70,7 +72,10 @@ class Memory(NamedTuple):
         for tree in arrays.pop("trees").values():  # With no categories there is one at most.
             arrays |= vars(tree)
         np.savez(data, **arrays)
-        file.write(data.getvalue())
+        try:
+            file.write(data.getvalue())
+        except StorageError as error:
+            logging.getLogger(__name__).warning("the next run will start anew: %s", error)
 
     @classmethod
     def read(cls, file: Location, job: str) -> "Memory | None":
@@ -78,7 +83,7 @@ class Memory(NamedTuple):
         try:
             arrays = dict(np.load(io.BytesIO(file.read())))
             fields = [arrays.pop(name) for name in cls._fields[:-1]]
-        except (FileNotFoundError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
+        except (FileNotFoundError, StorageError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
             return None
         trees = {0: Tree(**arrays)} if arrays else {}
         return cls._make([job, int(fields[1]), *fields[2:], trees]) if fields[0] == job else None
