@@ -48,6 +48,8 @@ def test_twins_are_told_from_copies(data, tmp_path):
     pairs = pd.read_csv(data / "twins/pairs.csv")
     grouped = (pairs["a"].map(groups) == pairs["b"].map(groups)).groupby(pairs["same"]).mean()
     assert (grouped[False] <= 0.01, grouped[True] >= 0.97) == (True, True), grouped
+    # Seventeen shades of lipstick and nail polish at 60 by 80 pixels. Three pairs are nearly one shade.
+    assert groups[groups.index.str.fullmatch(r"55\d{3}\.jpg")].duplicated().sum() <= 3
 
 
 @pytest.mark.parametrize("shop", ["catalog", "apparel", "furniture"])

@@ -22,6 +22,9 @@ _AT_A_GLANCE = 20.0  # Levels that a copy may differ by.
 _TOLERANCES, _NOISY_COST = ((6.0, 6.0), (7.0, 10.0), (8.5, 12.0), (14.5, 20.0)), 0.08
 #: A picture with less contrast has less noise too, so the tolerances shrink with it, down to half.
 _FULL_CONTRAST = 80
+#: A quarter of a thumbnail blurs a lipstick's shade away. So colour is compared at up to half of the size,
+#: at which JPEG stores it, unless one photo is much smaller and has lost colour that the other has kept.
+_ENOUGH_STEPS_FOR_COLOUR = 48
 _LEAST_COVERAGE = 0.7
 #: Outlines may differ only if the grain inside them agrees, and there are pixels enough to show it.
 _LEAST_GRAIN, _FEWEST_STEPS_FOR_GRAIN = 0.65, 150
@@ -81,8 +84,10 @@ def _judged(first: Photo, second: Photo, fit: Fit) -> tuple[Fit, Disagreement]:
     noise = np.sqrt(min(fit.cost / _NOISY_COST, 1))
     share = min(max(max(first.contrast, second.contrast) / _FULL_CONTRAST, 0.5), 1)
     light, red, blue, detail = [share * (low + noise * (high - low)) for low, high in _TOLERANCES]
-    steps = 2 * max(box[2:]) * min(max(first.pixels.shape), max(second.pixels.shape) * fit.scale_y)
-    coarse = disagreement(first, second, as_sharp(fit), steps / 4, (light, red, blue))
+    sides = max(first.pixels.shape), max(second.pixels.shape) * fit.scale_y
+    steps = 2 * max(box[2:]) * min(sides)
+    closer = min(steps / 2 * min(sides) / max(sides), _ENOUGH_STEPS_FOR_COLOUR)
+    coarse = disagreement(first, second, as_sharp(fit), max(steps / 4, closer), (light, red, blue))
     if coarse.on_object:
         return fit, coarse
     fine = disagreement(first, second, fit, float(SIDE), (detail, 0.0, 0.0))
