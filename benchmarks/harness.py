@@ -1,6 +1,7 @@
 """What the benchmarks share: their folders, the command under test, and the table of results."""
 
 import argparse
+import contextlib
 import json
 import os
 import resource
@@ -13,6 +14,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 from btc_dask.cli.output import print_table
 
@@ -50,6 +53,21 @@ def command(*arguments: object) -> Run:
         sys.exit(finished.stderr)
     cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
     return Run(seconds, cpu, json.loads(finished.stdout))
+
+
+def peak_memory(arguments: list, environment: dict[str, str] | None = None) -> tuple[int, bytes]:
+    """Of the command's largest process, by Linux's own high-water mark; and what it printed."""
+    call, peak = [sys.executable, "-m", "btc_dask", *arguments], 0
+    with psutil.Popen(call, env=environment, stdout=subprocess.PIPE) as job:
+        while job.poll() is None:
+            with contextlib.suppress(psutil.Error, OSError, IndexError):  # A process has just ended.
+                for process in [job, *job.children(recursive=True)]:
+                    status = Path(f"/proc/{process.pid}/status").read_text()
+                    peak = max(peak, 1024 * int(status.split("VmHWM:")[1].split()[0]))
+            time.sleep(0.1)
+        if job.returncode:
+            sys.exit(job.returncode)
+        return peak, job.stdout.read()
 
 
 def timed(work: Callable[[], object]) -> float:

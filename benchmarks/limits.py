@@ -1,20 +1,15 @@
 """How soon an image past the limits is refused, that a 200-megapixel JPEG is not, and peak memory."""
 
-import contextlib
 import os
-import subprocess
-import sys
 import tarfile
-import time
 import zipfile
 from pathlib import Path
 
 import numpy as np
-import psutil
 from PIL import Image
 
 import btc_dask
-from benchmarks.harness import fresh, parser, report, timed
+from benchmarks.harness import fresh, parser, peak_memory, report, timed
 from btc_dask.limits import MAX_FILE_BYTES
 from tests.servers import answer, web_server
 
@@ -64,7 +59,7 @@ def _under_a_limit(work: Path, photo: Path) -> list[dict]:
     for place, flags in {"threads": [], "one worker": ["--workers", "1"]}.items():
         environment = os.environ | {"NUMBA_CACHE_DIR": str(fresh(work / "kernels"))}
         for kernels in ("cold", "warm"):
-            peak = _peak_memory(["index", source, fresh(index), "--memory", "1GB", *flags], environment)
+            peak, _ = peak_memory(["index", source, fresh(index), "--memory", "1GB", *flags], environment)
             failed = len(btc_dask.open_index(index).failures)
             rows.append({"on": place, "kernels": kernels, "peak MB": peak // 10**6, "failed": failed})
     return rows
@@ -86,24 +81,9 @@ def _bulky(work: Path, data: Path) -> list[dict]:
         for table in sorted(work.glob("*.csv")):
             for workers in ("0", "1"):
                 call = ["index", table, fresh(work / "bulky"), "--memory", "1GB", "--workers", workers]
-                peak = _peak_memory(call, dict(os.environ))
+                peak, _ = peak_memory(call)
                 rows.append({"table": table.name, "workers": workers, "peak MB": peak // 10**6})
     return rows
-
-
-def _peak_memory(arguments: list, environment: dict[str, str]) -> int:
-    """Of the command's largest process, by Linux's own high-water mark."""
-    call, peak = [sys.executable, "-m", "btc_dask", *arguments], 0
-    with psutil.Popen(call, env=environment, stdout=subprocess.DEVNULL) as job:
-        while job.poll() is None:
-            with contextlib.suppress(psutil.Error, OSError, IndexError):  # A process has just ended.
-                for process in [job, *job.children(recursive=True)]:
-                    status = Path(f"/proc/{process.pid}/status").read_text()
-                    peak = max(peak, 1024 * int(status.split("VmHWM:")[1].split()[0]))
-            time.sleep(0.1)
-    if job.returncode:
-        sys.exit(job.returncode)
-    return peak
 
 
 if __name__ == "__main__":

@@ -134,6 +134,7 @@ class Index:
         top: int | None = None,
         *,
         ids: str | Iterable[str] = (),
+        product: str | Iterable[str] = (),
         where: Where = None,
         out: StrPath | None = None,
         html: StrPath | None = None,
@@ -142,13 +143,15 @@ class Index:
         """The `top` nearest items to each query that match `where`, in one pass over the index.
 
         An image is a path, a folder, a URL, bytes, a Pillow image or an RGB array. A search by id
-        leaves that item out. `options` are `distance` and `weights`. The columns are `query`, `rank`
-        (from 1), `id`, `distance` and the items' metadata; ties break by id. `out` names a file for
+        or by `product` leaves that out. `options` are `distance` and `weights`. The columns are `query`,
+        `rank` (from 1), `id`, `distance` and the items' metadata; ties break by id. `out` names a file for
         them, and `html` one for a gallery.
         """
         file = self._destinations.table(out, "results") if out else None
         page = self._destinations.file(html, gallery.FORMATS)
-        hits, shown = self._search(images, ids, where, {"top": top, **options}, pictured=bool(page))
+        hits, shown = self._search(
+            (images, ids, product), where, {"top": top, **options}, pictured=bool(page)
+        )
         return self._delivered(hits, file, page, shown)
 
     @_monitored
@@ -158,11 +161,12 @@ class Index:
         top: int | None = None,
         *,
         ids: str | Iterable[str] = (),
+        product: str | Iterable[str] = (),
         where: Where = None,
         **options: Any,
     ) -> Gallery:
         """The same search as pictures, which a notebook shows."""
-        return self._search(images, ids, where, {"top": top, **options}, pictured=True)[1]()
+        return self._search((images, ids, product), where, {"top": top, **options}, pictured=True)[1]()
 
     @_monitored
     def neighbors(
@@ -233,7 +237,7 @@ class Index:
     ) -> evaluation.Evaluation:
         """Precision and recall at `top`, where a result is relevant if it has the query's `label`.
 
-        `label` is an item column, or a column of `labels`, a table with an `id` column. `plot`
+        `label` is an item column, or a column of `labels`, a table of ids or products. `plot`
         names a picture file for precision-recall curves. `options` are `include_query`, `queries`,
         `seed`, `distance` and `weights`.
         """
@@ -311,12 +315,12 @@ class Index:
         return Scope(self._chunks, self._spec([]), candidates, asking, shared)
 
     def _search(
-        self, images: Any, ids: Any, where: Where, options: Mapping[str, Any], pictured: bool
+        self, given: tuple[Any, Any, Any], where: Where, options: Mapping[str, Any], pictured: bool
     ) -> tuple[pa.Table, Callable[[], Gallery]]:
         ranking, wanted = parse(RankOptions, options), parse_filter(where, self._columns)
         metric, held, storage = self._metric(ranking), self._blocks(self._columns), self._root.storage_options
         asked = queries.gather(
-            images, ids, held, lambda: self._extractor, storage, gallery.MOST_QUERIES * pictured
+            *given, held, lambda: self._extractor, storage, gallery.MOST_QUERIES * pictured
         )
         hits, askers = search(held, asked, metric, min(ranking.top, len(self)), wanted)
         return hits, lambda: gallery.of_search(hits, askers, asked, metric, self._thumbnails)
@@ -336,8 +340,8 @@ class Index:
         return frame
 
     def _protocol(self, label: str, table: LabelTable | None, options: LabelOptions) -> evaluation.Protocol:
-        column, given = find_labels(label, table, self._columns, self._root.storage_options)
-        labelled = labels.labelled(self._blocks([column] if given is None else []), column, given)
-        sample, sizes = labels.draw_sample(labelled, column, len(given or ()), options.queries, options.seed)
-        has_products = bool(self._snapshot.product_column)
-        return evaluation.Protocol(labelled, sample, sizes, has_products, options.include_query)
+        product = self._snapshot.product_column
+        column, given = find_labels(label, table, self._columns, product, self._root.storage_options)
+        labelled = labels.labelled(self._blocks(given.keys if given else [column]), column, given)
+        sample, sizes = labels.draw_sample(labelled, column, given, options.queries, options.seed)
+        return evaluation.Protocol(labelled, sample, sizes, bool(product), options.include_query)

@@ -1,4 +1,4 @@
-"""Limits on one image. Each is checked from a listing or a header, before anything is decoded."""
+"""Limits on one image or table. Each is checked from a listing or a header, before anything is decoded."""
 
 from btc_dask.errors import ImageError
 
@@ -6,6 +6,7 @@ MAX_FILE_BYTES = 256 * 2**20
 MAX_DECODED_PIXELS = 128_000_000
 MAX_JPEG_PIXELS = 260_000_000  # A JPEG is decoded at as little as 1/64 of its pixels.
 MAX_SIDE = 65_535
+MAX_TABLE_BYTES = 2**35
 
 
 def check_file_size(size: int) -> None:

@@ -31,7 +31,7 @@ _label = text_flag(
 _labels = text_flag(
     "--labels",
     "TABLE",
-    'Take that column from a table with an "id" column, which may cover part of the index.',
+    "Take that column from a table of ids or products, which may cover part of the index.",
 )
 _where = repeated_flag(
     "--where", "EXPR", 'Only items that meet this, like colour=Black, "price<50" or "type in A,B".'
@@ -82,8 +82,9 @@ def cli() -> None:
 def index_command(source: str, index: str, as_json: bool, **options: Any) -> None:
     """Create an index, or bring one up to date.
 
-    SOURCE is a folder, prefix or glob of images, of tar or zip shards, or of Parquet shards; or a
-    table with a "path" column. INDEX is a new or empty folder, or an index.
+    SOURCE is a folder, prefix or glob of images, of tar or zip shards, or of Parquet shards; a
+    table with a "path" column; or an export of Shopify, WooCommerce, Magento or Google Merchant.
+    INDEX is a new or empty folder, or an index.
 
     An update decodes only what is new or changed, and keeps the index's recipe, codebooks, weights,
     source options and retention. Images that cannot be read are skipped and listed.
@@ -98,6 +99,7 @@ def index_command(source: str, index: str, as_json: bool, **options: Any) -> Non
 @click.argument("index")
 @click.argument("images", nargs=-1, metavar="[IMAGE]...")
 @repeated_flag("--id", "ID", "Search with an item of the index, and leave it out.", "ids")
+@repeated_flag("--product", "KEY", "Search with all the photos of a product, and leave it out.")
 @_where
 @flags([*options_of(RankOptions).values(), VERSION])
 @text_flag("--out", "FILE", "Write the results as .csv, .parquet, .json or .jsonl.")

@@ -13,6 +13,7 @@ import click
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _WIDEST_CELL = 60
 _MOST_CLASSES = 40
+_MANY_COLUMNS, _FEW_COLUMNS = 30, 6
 
 
 def plain(text: object) -> str:
@@ -72,6 +73,9 @@ def print_build(report: Any) -> None:
     counts = ", ".join(
         f"{report[name]:,} {name}" for name in ("added", "changed", "removed", "unchanged", "failed")
     )
+    if report.platform:
+        products = f", with {report.products:,} product(s)" if report.products else " as the feed"
+        click.echo(f"Read a {report.platform} export{products}.")
     if report.dry_run:
         click.echo(f"Dry run: {report.items:,} items ({counts}). Nothing was published.")
     else:
@@ -81,6 +85,9 @@ def print_build(report: Any) -> None:
         )
     if report.ignored:
         click.echo(f"Passed over {report.ignored:,} file(s) that are no images.")
+    if report.without_photo:
+        things = "product(s)" if report.products else "row(s)"
+        click.echo(f"Passed over {report.without_photo:,} {things} with no photo.")
 
 
 def warn_of_failures(report: Any) -> None:
@@ -101,12 +108,17 @@ def print_duplicates(counts: dict[str, Any]) -> None:
 
 
 def print_hits(hits: list[dict[str, Any]]) -> None:
+    """An export has dozens of columns, which no terminal can show."""
+    names = [name for name in (hits[0] if hits else ()) if name != "query"]
+    more = len(names)
+    if len(names) > _MANY_COLUMNS:
+        names = [name for name in names if any(hit[name] is not None for hit in hits)][:_FEW_COLUMNS]
     starts = [at for at, hit in enumerate(hits) if hit["rank"] == 1]
     for start, stop in zip(starts, [*starts[1:], None], strict=False):
         click.echo(("\n" if start else "") + plain(f"Query: {hits[start]['query']}"))
-        print_table(
-            {name: value for name, value in hit.items() if name != "query"} for hit in hits[start:stop]
-        )
+        print_table({name: hit[name] for name in names} for hit in hits[start:stop])
+    if more := more - len(names):
+        click.echo(f"... and {more:,} more columns, which --json and --out give.")
     if not hits:
         click.echo("Nothing was found.")
 
@@ -147,13 +159,17 @@ def print_tuning(result: Any) -> None:
 
 def print_summary(summary: Any) -> None:
     held = "; held after a rollback (`index --release` updates it)" if summary.held else ""
+    kinds = summary.columns | {
+        name: f"{summary.columns[name]}, in {one}" for name, one in summary.currencies.items()
+    }
     facts = {
         "Version": f"{summary.version}, from {summary.created}{held}",
         "Items": f"{summary.items:,}, and {summary.failed:,} failed",
         "Source": " ".join([summary.source, pairs(summary.source_options)]).strip(),
         "Recipe": pairs(summary.settings),
         "Ranking": f"{summary.distance} with {pairs(summary.weights)}",
-        "Columns": ", ".join(f"{name} ({kind})" for name, kind in summary.columns.items()) or "none",
+        "Columns": ", ".join(f"{name} ({kind})" for name, kind in kinds.items()) or "none",
+        **({"Products": f"by {summary.product_column}"} if summary.product_column else {}),
         "Features": summary.features,
         "Table": summary.table,
     }

@@ -12,12 +12,14 @@ from btc_dask.errors import BadIndexError, BtcDaskError, NotPublishedError, Stor
 from btc_dask.indexing import guard
 from btc_dask.indexing.choices import Changes, FeatureChoice, choose_features, choose_source_options, storable
 from btc_dask.indexing.joining import join_feed
-from btc_dask.indexing.listing import Listing, list_source, name_shared_photos
+from btc_dask.indexing.listing import list_source
 from btc_dask.indexing.merging import Merged
 from btc_dask.indexing.previous import Previous, keep_renewed
+from btc_dask.indexing.products import name_shared_photos
 from btc_dask.indexing.publishing import clean, publish
 from btc_dask.indexing.rows import RowMaker, Rows
 from btc_dask.indexing.settings import RunOptions, build_options
+from btc_dask.indexing.spilling import Listing
 from btc_dask.indexing.workspace import Workspace
 from btc_dask.indexing.writing import write_failures, write_rows
 from btc_dask.options import checked, own
@@ -25,6 +27,7 @@ from btc_dask.runtime.results import Result
 from btc_dask.sources.source import Source
 from btc_dask.sources.tables.batches import OPEN_IN_FEED, OPEN_IN_TABLE
 from btc_dask.sources.tables.column_types import Types, decide_types
+from btc_dask.sources.tables.dates import ORDERS
 from btc_dask.storage.columns import find_column, metadata_of
 from btc_dask.storage.location import Location
 from btc_dask.store import layout, leases, retention, versions
@@ -53,6 +56,12 @@ class BuildReport(Result):
     failed: int
     #: Files that are no images.
     ignored: int
+    #: The platform whose export the source is, or else the feed.
+    platform: str | None
+    #: Those with photos, if the source is an export.
+    products: int
+    #: Rows of a table, or products of an export, that name no photo. They are no failures.
+    without_photo: int
     #: Images that this run turned into features. A renamed or repacked one keeps its row.
     decoded: int
     #: Items that keep their last features, since their web host gave no image.
@@ -104,6 +113,10 @@ def build(
             root.remove_if_empty()
 
 
+def _currencies(types: Types) -> dict[str, str]:
+    return {name: max(kind.currency, key=len) for name, kind in types.items() if kind.currency}
+
+
 @dataclass
 class _Job:
     source: Source
@@ -129,13 +142,11 @@ class _Job:
         source, types = replace(self.source, is_public=listing.is_public), self._decide_types(listing, last)
         maker = RowMaker(source, listing, types, self.choice, changes, self.run, self.base, previous, space)
         if self.run.dry_run:
-            return self._report(
-                self.base, maker.plan(self.choice.reuse).counts + Counter(ignored=listing.ignored), []
-            )
+            return self._report(self.base, listing, maker.plan(self.choice.reuse).counts, [])
         self._check_listing(listing)
         rows = maker.make(partial(self._check_rows, listing=listing, changes=changes, last=last), self._warn)
         merged = rows.merged
-        counts = merged.counts + Counter(ignored=listing.ignored, decoded=rows.decoded)
+        counts = merged.counts + Counter(decoded=rows.decoded)
         counts.update(
             lost_feed_rows=merged.losses.unfed, retrained=bool(self.base and not rows.made_by.reuse)
         )
@@ -143,15 +154,15 @@ class _Job:
             self._warn(f"{counts['stale']:,} image(s) keep their last features, because their host is down")
         if merged.losses.unfed:
             self._warn(f"{merged.losses.unfed:,} item(s) have lost their row in the feed")
-        if self._is_unchanged(rows, listing):
+        if self._is_unchanged(rows, listing, types):
             self._leave_unchanged(merged, previous)
-            return self._report(self.base, counts, merged.examples)
+            return self._report(self.base, listing, counts, merged.examples)
         snapshot = self._write(listing, types, rows)
         self.may_be_published = True
         record = publish(
             snapshot, {name: counts[name] for name in _COUNTS}, self.live, self.rules, space, self._warn
         )
-        return self._report(record, counts, merged.examples)
+        return self._report(record, listing, counts, merged.examples)
 
     def leave(self) -> None:
         """Staged codebooks and shards stay, for the next run to resume from."""
@@ -188,12 +199,12 @@ class _Job:
             feed = Location.parse(options.metadata, self.source.location.storage_options)
             last_keys = last.feed_keys if last and not changes.columns else ()
             listing = join_feed(listing, feed, options, last_keys, space)
-        if options.product_column:
-            product = find_column(
-                options.product_column, metadata_of(listing.schema), "--product-column: the source"
-            )
-            if listing.has_shared_photos:
-                listing = name_shared_photos(listing, product, space)
+        named, made = options.product_column, listing.grouped_by
+        if named and not (made and options.describes_products):
+            named = find_column(named, metadata_of(listing.schema), "--product-column: the source")
+            listing = replace(listing, grouped_by="")
+        if listing.has_shared_photos and (product := made if listing.products else named or made):
+            listing = name_shared_photos(listing, product, space)
         return listing
 
     def _warn(self, warning: str) -> None:
@@ -202,7 +213,7 @@ class _Job:
             _log.warning("%s", warning)
 
     def _decide_types(self, listing: Listing, last: Snapshot | None) -> Types:
-        stored, marks = (last.columns, last.decimal_marks) if last else ({}, {})
+        stored, marks = (last.columns, last.decimal_marks | last.date_orders) if last else ({}, {})
         types, warnings = decide_types(listing.evidence, stored, marks, self.source.options)
         present = {*listing.schema.names, *(f"{name}_text" for name in types)}
         if gone := [name for name in stored if name not in present]:
@@ -230,6 +241,7 @@ class _Job:
                 if not self.choice.reuse:
                     guard.check_reached(counts["unreached"])
                 if last and not changes.columns:
+                    guard.check_ended(listing.cut_off, counts, last)
                     # A field that no row has tonight is a column of empty cells.
                     columns = {*merged.columns, *(last.columns if listing.has_optional_fields else ())}
                     guard.check_cells(merged.losses, columns, changes.retyped, counts, last)
@@ -238,7 +250,7 @@ class _Job:
                 clean(self.space, [self.space.shared], self._warn)
             raise
 
-    def _is_unchanged(self, rows: Rows, listing: Listing) -> bool:
+    def _is_unchanged(self, rows: Rows, listing: Listing, types: Types) -> bool:
         if (
             not (self.base and rows.made_by.reuse)
             or rows.merged.has_other_tables
@@ -250,6 +262,8 @@ class _Job:
             not self.base.held
             and (last.source, last.source_options)
             == (str(self.source.location), storable(self.source.options))
+            and last.grouped_by == listing.grouped_by
+            and last.currencies == _currencies(types)
             and last.public_table in (None, listing.is_public)
             and last.codebooks.borrowed == self.choice.borrowed
             and self.rules == retention.stored(self.live)
@@ -266,6 +280,7 @@ class _Job:
                 space.root, space.array("codebooks"), rows.made_by.codebooks, rows.made_by.canary
             )
         borrowed = self.choice.borrowed if rows.made_by.reuse else bool(self.choice.borrowed)
+        notations = {name: kind.notation for name, kind in types.items() if kind.notation}
         return Snapshot(
             recipe=recipe,
             codebooks=replace(stored, borrowed=borrowed, unseen=rows.unseen),
@@ -277,7 +292,10 @@ class _Job:
                 name: types[name].name if name in types else _TYPE_NAMES.get(str(kind), str(kind))
                 for name, kind in merged.columns.items()
             },
-            decimal_marks={name: kind.mark for name, kind in types.items() if kind.mark},
+            decimal_marks={name: one for name, one in notations.items() if one not in ORDERS},
+            date_orders={name: one for name, one in notations.items() if one in ORDERS},
+            currencies=_currencies(types),
+            grouped_by=listing.grouped_by,
             fed=listing.fed,
             source=str(self.source.location),
             source_options=storable(self.source.options),
@@ -289,13 +307,17 @@ class _Job:
         )
 
     def _report(
-        self, record: Record | None, counts: Counter[str], failures: list[dict[str, str]]
+        self, record: Record | None, listing: Listing, counts: Counter[str], failures: list[dict[str, str]]
     ) -> BuildReport:
         return BuildReport(
             version=record.version if record else 0,
             published=record is not self.base,
             items=counts["added"] + counts["changed"] + counts["unchanged"],
-            **{name: counts[name] for name in (*_COUNTS, "ignored", "decoded", "stale", "lost_feed_rows")},
+            **{name: counts[name] for name in (*_COUNTS, "decoded", "stale", "lost_feed_rows")},
+            ignored=counts["ignored"] + listing.ignored,
+            platform=listing.platform or None,
+            products=listing.products,
+            without_photo=listing.without_photo,
             retrained=bool(counts["retrained"]),
             seconds=round(time.monotonic() - self.started, 3),
             dry_run=self.run.dry_run,

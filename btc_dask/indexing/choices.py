@@ -85,7 +85,7 @@ def choose_source_options(last: Snapshot | None, given: Mapping[str, Any]) -> So
             named[name] = Location.parse(named[name]).path
     if named.get("metadata") == "":
         stored = {name: value for name, value in stored.items() if name not in ("on", "feed_key")}
-    options = SourceOptions(**{name: value for name, value in (stored | named).items() if value})
+    options = SourceOptions.of(stored | named)
     for name in ("on", "feed_key"):
         if given.get(name) and not options.metadata:
             raise OptionError(
@@ -127,7 +127,8 @@ class Changes:
         )
         root = has_moved and bool(options.fingerprint_column or not source.root.is_s3)  # An ETag does tell.
         listing = differ("id_column", "path_column", "ids_are_products")
-        columns = differ("on", "feed_key") or bool(stored.metadata) != bool(options.metadata)
+        columns = differ("on", "feed_key", "platform", "parent_column", "head_column", "view_column")
+        columns |= bool(stored.metadata) != bool(options.metadata)
         types = (options.column_types or {}).items() - (stored.column_types or {}).items()
         retyped = frozenset(column_name(name) for name, _ in types)
         return cls(listing or root, differ("path_column"), root, listing or columns, retyped)
@@ -136,6 +137,8 @@ class Changes:
 def storable(options: SourceOptions) -> dict[str, Any]:
     """Those that are set, without any credentials."""
     values = {name: getattr(options, name) for name in options_of(options)}
+    if paths := options.path_column:  # As JSON gives them back.
+        values["path_column"] = list(paths) if paths[1:] else paths[0]
     return {
         name: redact(value) if isinstance(value, str) else value
         for name, value in values.items()

@@ -24,6 +24,11 @@ def check_whole(damaged: str) -> None:
         raise _refusal(f"{damaged} holds NUL bytes, as a file does that was not written to its end")
 
 
+def check_ended(cut_off: str, counts: Counter[str], last: Snapshot) -> None:
+    if cut_off and counts["vanished"] and last.open_ends == []:
+        raise _refusal(f"{cut_off} seems cut off: it ends within a row, and images have gone")
+
+
 def check_vanished(vanished: int, before: int) -> None:
     if vanished > usual(before, floor=3):
         raise _refusal(f"{vanished:,} of the index's {before:,} images have vanished from the source")

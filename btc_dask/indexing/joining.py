@@ -1,6 +1,6 @@
 """The join of a product feed: both sides are sorted by its key, and each task merges one stretch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -8,13 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from btc_dask.errors import SourceError
-from btc_dask.indexing.listing import Listing, spill_batch, together
+from btc_dask.indexing.products import merge_products, with_aliases_resolved
+from btc_dask.indexing.spilling import Listing, spill_batch, together
 from btc_dask.indexing.workspace import ORDER, Workspace
 from btc_dask.runtime import execution
 from btc_dask.runtime.results import summed
 from btc_dask.sources import feed
+from btc_dask.sources.exports.keys import MEANING, candidates
+from btc_dask.sources.exports.rows import PHOTOS, PRODUCT
 from btc_dask.sources.settings import SourceOptions
-from btc_dask.storage.columns import metadata_of
+from btc_dask.storage.columns import column_name, metadata_name, metadata_of
 from btc_dask.storage.location import Location
 from btc_dask.storage.pieces import Piece, concatenate, read_piece
 from btc_dask.storage.shuffle import Partition
@@ -25,9 +28,24 @@ _SAMPLED_ROWS = 2**15
 def join_feed(
     listing: Listing, location: Location, options: SourceOptions, last_keys: Sequence[str], space: Workspace
 ) -> Listing:
-    sample = listing.pieces[:: max(listing.rows // _SAMPLED_ROWS, 1)]
-    reading = partial(_read_feed, location, options, last_keys, sample, listing.schema, space)
-    rows, keys = execution.run([execution.task(reading)], "Reading the feed")[0]
+    taken = metadata_of(listing.schema)
+    reading = partial(_read_feed, location, options, taken, space)
+    rows = execution.run([execution.task(reading)], "Reading the feed")[0]
+    on, named, chosen = column_name(options.on or "id"), options.feed_key, []
+    pieces = listing.pieces[:: max(listing.rows // _SAMPLED_ROWS, 1)]
+    columns = feed.keys_for(on, listing.schema.names)[1]
+    sample = partial(_read_columns, pieces, listing.schema.empty_table().select(columns), space)
+    if rows.is_export:
+        rows = with_aliases_resolved(rows, space)
+        ons = [on] if options.on else candidates(rows.schema.names)
+        choosing = partial(_choose_column, sample, rows, ons, named, last_keys, space)
+        on, named = execution.run([execution.task(choosing)])[0]
+        make, chosen = partial(feed.export_rows, on=on, taken=taken), [f"on {on}"]
+        rows = replace(merge_products(rows, make, feed.KEY, options, space), without_photo=0, products=0)
+    if not rows.rows:
+        raise SourceError(f"the feed {location} has no rows; nothing was published")
+    matching = partial(_choose_key, sample, rows.pieces, on, named, last_keys, location, space)
+    keys = execution.run([execution.task(matching)])[0]
     listed = space.partitions(listing.pieces, listing.schema)
     keyed = summed(execution.run_each(_keyed, "Sorting", listed, key=keys[0], space=space))
     schema = pa.schema([*listing.schema, rows.schema.field(feed.KEY), (ORDER, pa.string())])
@@ -38,30 +56,52 @@ def join_feed(
     # A range may start among one key's items, and needs that key's row too.
     theirs = (whole.within(replace(one.span, low=one.span.low.partition("\0")[0])) for one in items)
     joined = execution.run_each(_join, "Joining the feed", items, theirs, origin=location, space=space)
-    schema = pa.schema([*listing.schema, *(field for field in rows.schema if field.name != feed.KEY)])
-    found = {"feed_columns": metadata_of(rows.schema), "feed_keys": keys, "is_public": listing.is_public}
-    return summed([replace(listing, pieces=[]), replace(rows, pieces=[]), *joined], schema=schema, **found)
-
-
-def _read_feed(
-    location: Location,
-    options: SourceOptions,
-    last_keys: Sequence[str],
-    sample: Sequence[Piece],
-    schema: pa.Schema,
-    space: Workspace,
-) -> tuple[Listing, list[str]]:
-    on = options.on or "id"
-    found = feed.read_feed(location, on, metadata_of(schema))
-    rows = together([spill_batch(batch, space, feed.KEY) for batch in found])
-    if not rows.rows:
-        raise SourceError(f"the feed {location} has no rows; nothing was published")
-    columns = feed.keys_for(on, schema.names)[1]
-    items = concatenate(
-        [schema.empty_table().select(columns), *(read_piece(space.root, one, columns) for one in sample)]
+    added = (field for field in rows.schema if field.name not in (feed.KEY, MEANING, PRODUCT))
+    return summed(
+        [replace(listing, pieces=[]), replace(rows, pieces=[]), *joined],
+        schema=pa.schema([*listing.schema, *added]),
+        feed_columns=metadata_of(rows.schema),
+        feed_keys=[*keys, *chosen],
+        is_public=listing.is_public,
+        grouped_by=listing.grouped_by or feed.fed_name(rows.grouped_by, taken),
+        platform=listing.platform or rows.platform,
     )
-    keys = (read_piece(space.root, piece, [feed.KEY])[feed.KEY] for piece in rows.pieces)
-    return rows, feed.choose_key(items, keys, on, options.feed_key, last_keys, location)
+
+
+def _read_feed(location: Location, options: SourceOptions, taken: Sequence[str], space: Workspace) -> Listing:
+    return together(
+        [spill_batch(one, feed.KEY, options, space) for one in feed.read_feed(location, options, taken)]
+    )
+
+
+def _read_columns(pieces: Sequence[Piece], empty: pa.Table, space: Workspace) -> pa.Table:
+    return concatenate([empty, *(read_piece(space.root, one, empty.column_names) for one in pieces)])
+
+
+def _choose_column(
+    sample: Callable[[], pa.Table],
+    rows: Listing,
+    ons: Sequence[str],
+    named: str | None,
+    last_keys: Sequence[str],
+    space: Workspace,
+) -> tuple[str, str | None]:
+    columns = [PRODUCT, PHOTOS, *(name for one in ons if (name := metadata_name(one)) in rows.schema.names)]
+    tables = (read_piece(space.root, piece, columns) for piece in rows.pieces)
+    return feed.choose_column(sample(), tables, ons, named, last_keys)
+
+
+def _choose_key(
+    sample: Callable[[], pa.Table],
+    pieces: Sequence[Piece],
+    on: str,
+    named: str | None,
+    last_keys: Sequence[str],
+    location: Location,
+    space: Workspace,
+) -> list[str]:
+    keys = (read_piece(space.root, piece, [feed.KEY])[feed.KEY] for piece in pieces)
+    return feed.choose_key(sample(), keys, on, named, last_keys, location)
 
 
 def _keyed(partition: Partition, key: str, space: Workspace) -> list[Piece]:

@@ -1,7 +1,7 @@
 """The first stage: a source's entries, listed by the workers and left in storage, sorted by id."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 
@@ -10,65 +10,27 @@ import pyarrow.compute as pc
 from toolz import partition_all
 
 from btc_dask.errors import SourceError
+from btc_dask.indexing.products import merge_products, with_aliases_resolved
+from btc_dask.indexing.spilling import Listing, common_schema, redacted, spill_batch, together
 from btc_dask.indexing.workspace import ORDER, Workspace
 from btc_dask.runtime import execution
-from btc_dask.runtime.results import summed
 from btc_dask.sources.discovery import Container, Discovery, list_container
 from btc_dask.sources.entries import ENTRY
+from btc_dask.sources.exports.products import Products
+from btc_dask.sources.exports.rows import PRODUCT, PRODUCT_COLUMN
+from btc_dask.sources.settings import SourceOptions
 from btc_dask.sources.source import Source
 from btc_dask.sources.tables.batches import Batch
-from btc_dask.sources.tables.column_types import Evidence, gather_evidence
-from btc_dask.sources.tables.paths import locate
+from btc_dask.sources.tables.locating import locate
 from btc_dask.storage.batching import gathered
-from btc_dask.storage.columns import as_text, check_columns, first_repeat, metadata_of, with_columns
+from btc_dask.storage.columns import first_repeat, metadata_of
 from btc_dask.storage.location import Location
 from btc_dask.storage.pieces import Piece, concatenate, read_piece
-from btc_dask.storage.redaction import redact_cells, redact_ids
 from btc_dask.storage.shuffle import Partition
 from btc_dask.store.artifacts import Table
 
 _MOST_LISTING_TASKS = 512
 _SECONDS_PER_LISTED_BYTE = 2e-9
-
-
-@dataclass(frozen=True)
-class Listing:
-    pieces: list[Piece] = field(default_factory=list)
-    schema: pa.Schema = ENTRY
-    evidence: dict[str, Evidence] = field(default_factory=dict)
-    #: The containers' entries again, written into the new snapshot for the next run.
-    members: list[Piece] = field(default_factory=list)
-    ignored: int = 0
-    #: A table that holds NUL bytes, if any does.
-    damaged: str = ""
-    #: Whether a public web host gave the source's table. None if no web host did.
-    is_public: bool | None = None
-    #: Whether some columns exist only while a row has them, as JSON's and a sidecar's do.
-    has_optional_fields: bool = False
-    #: Whether a path serves as the id of several rows.
-    has_shared_photos: bool = False
-    #: The entries that a feed has a row for, the columns that it gave, and the keys that fit it.
-    fed: int = 0
-    feed_columns: Sequence[str] = ()
-    feed_keys: Sequence[str] = ()
-
-    @property
-    def rows(self) -> int:
-        return sum(piece.rows for piece in self.pieces)
-
-
-def together(parts: Sequence[Listing]) -> Listing:
-    parts = parts or [Listing()]
-    return summed(parts, schema=_common_schema([one.schema for one in parts]), is_public=parts[0].is_public)
-
-
-def _common_schema(schemas: Sequence[pa.Schema]) -> pa.Schema:
-    try:
-        schema = pa.unify_schemas(schemas, promote_options="permissive")
-    except pa.ArrowException as error:
-        raise SourceError(f"the files of one table disagree on a column's type: {error}") from None
-    check_columns(len(metadata_of(schema)), "the source")
-    return schema
 
 
 def list_source(
@@ -80,10 +42,11 @@ def list_source(
     paths = frozenset(chain.from_iterable(found))
     discovering = execution.task(_discover, source=source, known=paths, space=space, limit=limit)
     listing, discovery = execution.run([discovering], "Listing")[0]
-    if discovery.is_table:  # Each task takes a stretch of the sorted paths, so a bucket lists in parallel.
-        parts = space.partitions(listing.pieces, listing.schema.append(pa.field(ORDER, pa.string())), ORDER)
-        located = together(execution.run_each(_locate, "Finding images", parts, source=source, space=space))
-        listing = replace(listing, pieces=located.pieces, has_shared_photos=located.has_shared_photos)
+    if listing.is_export:
+        rows = with_aliases_resolved(listing, space)
+        listing = merge_products(rows, Products.entries, "_file", source.options, space)
+    if discovery.is_table:
+        listing = _located(listing, source, space)
     elif discovery.containers:
         listing = together([listing, *_list_containers(discovery, known, space)])
         # Whether a container was listed now or earlier must not change the order of the columns.
@@ -91,29 +54,9 @@ def list_source(
         listing = replace(listing, schema=pa.schema([*ENTRY, *metadata]))
     if not listing.rows:
         others = f" (only {listing.ignored:,} other files)" if listing.ignored else ""
+        others = " (its rows name no photo)" if listing.without_photo else others
         raise SourceError(f"the source {source.location} has no images{others}; nothing was published")
     return listing
-
-
-def _redacted(table: pa.Table) -> pa.Table:
-    cells = {name: redact_cells(table[name]) for name in metadata_of(table.schema)}
-    return with_columns(
-        table, cells | ({"id": redact_ids(table["id"])} if "id" in table.column_names else {})
-    )
-
-
-def spill_batch(batch: Batch, space: Workspace, key: str, within: str | None = None) -> Listing:
-    """Every row of a source or a feed first reaches storage here."""
-    table = _redacted(batch.table)
-    evidence = gather_evidence(table, batch.decimal_commas)
-    return Listing(
-        space.spill_by(table, table[within]) if within else space.spill(table, key),
-        table.schema,
-        evidence,
-        damaged=batch.damaged,
-        is_public=batch.is_public,
-        has_optional_fields=batch.has_optional_fields,
-    )
 
 
 def _discover(
@@ -125,7 +68,10 @@ def _discover(
         members = (Batch(table) for one in discovery.containers for table in list_container(source, one))
         found = _first_rows(chain(found, members), limit)
     listing = together(
-        [spill_batch(batch, space, "id", within="_file" if discovery.is_table else None) for batch in found]
+        [
+            spill_batch(batch, "_file" if discovery.is_table else "id", source.options, space)
+            for batch in found
+        ]
     )
     left = replace(discovery, containers=[]) if limit else discovery
     return replace(listing, ignored=discovery.ignored), left
@@ -138,34 +84,27 @@ def _first_rows(found: Iterable[Batch], limit: int) -> Iterator[Batch]:
             return
 
 
-def _locate(partition: Partition, source: Source, space: Workspace) -> Listing:
+def _located(listing: Listing, source: Source, space: Workspace) -> Listing:
+    """Each task takes a stretch of the sorted paths, so a bucket lists in parallel."""
+    parts = space.partitions(listing.pieces, listing.schema.append(pa.field(ORDER, pa.string())), ORDER)
+    column = ""
+    if PRODUCT in listing.schema.names and not source.options.product_column:  # Rows have several photos.
+        column = "row_product" if PRODUCT_COLUMN in listing.schema.names else PRODUCT_COLUMN
+        listing = replace(
+            listing, schema=listing.schema.append(pa.field(column, pa.string())), grouped_by=column
+        )
+    found = together(
+        execution.run_each(_locate, "Finding images", parts, column=column, source=source, space=space)
+    )
+    return replace(listing, pieces=found.pieces, has_shared_photos=found.has_shared_photos)
+
+
+def _locate(partition: Partition, column: str, source: Source, space: Workspace) -> Listing:
     entries = partition.read().drop_columns(ORDER)
+    if column:
+        entries = entries.append_column(column, pc.coalesce(entries[PRODUCT], entries["id"]))
     is_shared = first_repeat(entries["id"].filter(pc.equal(entries["id"], entries["_file"]))) is not None
     return Listing(space.spill(locate(entries, source), "id"), has_shared_photos=is_shared)
-
-
-def name_shared_photos(listing: Listing, product: str, space: Workspace) -> Listing:
-    """Where ids are paths, a photo that several products use is `path#product` for each.
-
-    That moves it among the ids, perhaps to another task's range, so it is a step of its own.
-    """
-    parts = space.partitions(listing.pieces, listing.schema)
-    found = execution.run_each(_name_shared, "Naming shared photos", parts, product=product, space=space)
-    return replace(listing, pieces=summed(found))
-
-
-def _name_shared(partition: Partition, product: str, space: Workspace) -> list[Piece]:
-    entries = partition.read()
-    ids = entries["id"]
-    is_shared = pc.and_(
-        pc.is_in(ids, ids[1:].filter(pc.equal(ids[1:], ids[:-1]))), pc.equal(ids, entries["_file"])
-    )
-    longer = pc.binary_join_element_wise(ids, as_text(entries[product], product).fill_null(""), "#")
-    named = with_columns(entries, {"id": pc.if_else(is_shared, longer, ids)})
-    shared = named.select(["id", "_file", product]).filter(is_shared).sort_by("id")
-    if (at := first_repeat(shared["id"])) is not None:
-        raise SourceError(f'"{shared["_file"][at]}" is listed twice for the product "{shared[product][at]}"')
-    return space.spill(named, "id")
 
 
 def _containers_in(piece: Piece, root: Location) -> dict[str, str]:
@@ -198,7 +137,8 @@ def _list_containers(
             for group in partition_all(len(fresh) // tasks + 1, fresh)
         ),
     ]
-    return execution.run_each(_list_members, "Listing archives", work, range(len(work)), space=space)
+    step = partial(_list_members, options=discovery.source.options, space=space)
+    return execution.run_each(step, "Listing archives", work, range(len(work)))
 
 
 def _copied(root: Location, piece: Piece, paths: list[str]) -> Iterator[pa.Table]:
@@ -211,15 +151,16 @@ def _opened(source: Source, containers: Sequence[Container]) -> Iterator[pa.Tabl
     return chain.from_iterable(list_container(source, one) for one in containers)
 
 
-def _list_members(tables: Callable[[], Iterator[pa.Table]], number: int, space: Workspace) -> Listing:
+def _list_members(
+    tables: Callable[[], Iterator[pa.Table]], number: int, options: SourceOptions, space: Workspace
+) -> Listing:
     parts = []
     for place, some in enumerate(gathered(tables())):
-        table = _redacted(concatenate([_common_schema([one.schema for one in some]).empty_table(), *some]))
+        table = redacted(concatenate([common_schema([one.schema for one in some]).empty_table(), *some]))
         table = table.drop_columns(
             [name for name in metadata_of(table.schema) if table[name].null_count == len(table)]
         )
         stored = Table(space.table("members")).write_part(space.root, number * 10**6 + place, table)
-        parts.append(
-            replace(spill_batch(Batch(table, has_optional_fields=True), space, "id"), members=[stored])
-        )
+        spilled = spill_batch(Batch(table, has_optional_fields=True), "id", options, space, is_redacted=True)
+        parts.append(replace(spilled, members=[stored]))
     return together(parts)

@@ -129,6 +129,8 @@ def _merge_range(
 
 def _are_equal(new: pa.Table, old: pa.Table) -> bool:
     """To Arrow, a NaN in a list equals nothing, and would look changed on every run."""
+    if set(new.column_names) == set(old.column_names):  # Without a header, the rows' order sets the columns'.
+        old = old.select(new.column_names)
     has_lists = any(map(pa.types.is_nested, new.schema.types))
     return new.equals(old) or (
         has_lists and to_parquet(new.combine_chunks()) == to_parquet(old.combine_chunks())

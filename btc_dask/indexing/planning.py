@@ -1,5 +1,6 @@
 """The reindex plan: a merge of the listing with the last version, one range of ids to a task."""
 
+import shlex
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,15 +13,15 @@ from btc_dask.errors import SourceError
 from btc_dask.indexing.actions import FAILURES, Action, is_any, where
 from btc_dask.indexing.bisection import KILLS
 from btc_dask.indexing.choices import Changes
-from btc_dask.indexing.listing import Listing
 from btc_dask.indexing.previous import PLACE, Previous
+from btc_dask.indexing.spilling import Listing
 from btc_dask.indexing.workspace import Workspace
 from btc_dask.runtime import execution
 from btc_dask.runtime.results import summed
 from btc_dask.sources.entries import ENTRY
 from btc_dask.sources.kinds import Kind
 from btc_dask.sources.tables.column_types import Types, apply_types
-from btc_dask.storage.columns import by_id, count, first_repeat, with_columns
+from btc_dask.storage.columns import by_id, count, first_repeat, metadata_of, with_columns
 from btc_dask.storage.pieces import Piece
 from btc_dask.storage.shuffle import Partition
 from btc_dask.storage.validators import Validators, are_fresh
@@ -47,12 +48,18 @@ class Plan:
 
 
 def plan_update(
-    listing: Listing, types: Types, previous: Previous, changes: Changes, reuse: bool, space: Workspace
+    listing: Listing,
+    types: Types,
+    previous: Previous,
+    changes: Changes,
+    reuse: bool,
+    space: Workspace,
+    id_column: str,
 ) -> Plan:
     """Without `reuse`, every image is decoded again, and the last version only serves the counts."""
     parts = space.partitions(listing.pieces, listing.schema, beside=previous.items)
     before = (previous.within(one.span) for one in parts)
-    step = partial(_plan_range, types=types, changes=changes, reuse=reuse, space=space)
+    step = partial(_plan_range, types=types, changes=changes, reuse=reuse, space=space, id_column=id_column)
     return summed(execution.run_each(step, "Planning", parts, before))
 
 
@@ -74,16 +81,30 @@ def _is_in_doubt(entries: pa.Table, changes: Changes) -> pa.ChunkedArray:
     )
 
 
+def _repeated(pair: pa.Table, id_column: str) -> SourceError:
+    """The advice depends on where the id came from."""
+    (name, _), files = pair["id"].to_pylist(), list(dict.fromkeys(pair["_file"].to_pylist()))
+    advice = f"if the ids are those of products, pass --product-column {shlex.quote(id_column)}"
+    if name in files:
+        advice = "if products share it, name their column with --product-column"
+        advice = advice if metadata_of(pair.schema) else "remove one of its rows"
+    return SourceError(
+        f'the id "{name}" is repeated (for {" and ".join(files)}); each image needs its own; {advice}'
+    )
+
+
 def _plan_range(
-    listed: Partition, previous: Previous, types: Types, changes: Changes, reuse: bool, space: Workspace
+    listed: Partition,
+    previous: Previous,
+    types: Types,
+    changes: Changes,
+    reuse: bool,
+    space: Workspace,
+    id_column: str,
 ) -> Plan:
     entries = apply_types(listed.read(), types)
     if (at := first_repeat(entries["id"])) is not None:
-        files = " and ".join(dict.fromkeys(entries["_file"][at : at + 2].to_pylist()))
-        raise SourceError(
-            f'the id "{entries["id"][at]}" is repeated (for {files}); each image needs its own, '
-            "or --product-column if the ids are those of products"
-        )
+        raise _repeated(entries[at : at + 2], id_column)
     items = previous.read_items(PLACE.names)
     items = with_columns(items, {"_validators": previous.latest_validators(items)})
     was, failed = by_id(items, entries), by_id(previous.failures.read(), entries)

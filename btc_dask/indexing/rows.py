@@ -10,12 +10,12 @@ from btc_dask.indexing import guard, retraining
 from btc_dask.indexing.bisection import Bisection
 from btc_dask.indexing.choices import Changes, FeatureChoice
 from btc_dask.indexing.extraction import Extraction, extract
-from btc_dask.indexing.listing import Listing
 from btc_dask.indexing.merging import Merged, merge
 from btc_dask.indexing.planning import Plan, plan_update
 from btc_dask.indexing.previous import Previous
 from btc_dask.indexing.settings import RunOptions
 from btc_dask.indexing.sharding import Sharded, cut_shards
+from btc_dask.indexing.spilling import Listing
 from btc_dask.indexing.training import TrainingSet, draw_sample
 from btc_dask.indexing.workspace import Workspace
 from btc_dask.recipes.codebooks import Codebooks
@@ -53,7 +53,10 @@ class RowMaker:
     space: Workspace
 
     def plan(self, reuse: bool) -> Plan:
-        return plan_update(self.listing, self.types, self.previous, self.changes, reuse, self.space)
+        id_column = self.source.options.id_column or "id"
+        return plan_update(
+            self.listing, self.types, self.previous, self.changes, reuse, self.space, id_column
+        )
 
     def make(self, check: Callable[[Merged], None], warn: Callable[[str], None]) -> Rows:
         """`check` refuses rows that must not be published. No codebooks are trained anew on those."""

@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,7 @@ from dask.delayed import Delayed
 
 from btc_dask.errors import OptionError
 from btc_dask.kernels.sampling import Sample, tickets, winners
+from btc_dask.learning.label_tables import GivenLabels
 from btc_dask.runtime import execution
 from btc_dask.search.blocks import Block, Blocks
 from btc_dask.storage.columns import as_text
@@ -27,30 +28,35 @@ class _Census(NamedTuple):
     counts: pa.Table
 
 
-def labelled(blocks: Blocks, column: str, table: pa.Table | None) -> list[Delayed]:
-    """Blocks whose items are an id and a `label`, from an item column or from a table of ids.
+def labelled(blocks: Blocks, column: str, given: GivenLabels | None) -> list[Delayed]:
+    """Blocks whose items are an id and a `label`, from an item column or from a table.
 
     An item without a label takes no part, as a query or as a result: nobody knows if it is relevant.
     """
-    spans = map(KeyRange, blocks.first_ids, [*blocks.first_ids[1:], None])
+    tables: list[Any] = [given and execution.constant(given)] * len(blocks.tasks)
+    if given and given.keys == ["id"]:  # Each block needs only its own stretch.
+        spans = map(KeyRange, blocks.first_ids, [*blocks.first_ids[1:], None])
+        tables = [execution.constant(given._replace(table=span.cut(given.table, "id"))) for span in spans]
     return [
-        execution.task(
-            _label_block, block, column=column, table=table if table is None else span.cut(table, "id")
-        )
-        for block, span in zip(blocks.tasks, spans, strict=True)
+        execution.task(_label_block, block, table, column=column)
+        for block, table in zip(blocks.tasks, tables, strict=True)
     ]
 
 
 def draw_sample(
-    blocks: Sequence[Delayed], column: str, offered: int, count: int, seed: int
+    blocks: Sequence[Delayed], column: str, given: GivenLabels | None, count: int, seed: int
 ) -> tuple[Sample, Counter[str]]:
-    """The queries, and every class's size in products or items. `offered` counts a table's ids, if any."""
+    """The queries, and every class's size in products or items."""
     leaves = [execution.task(_sample_block, block, count=count, seed=seed) for block in blocks]
     tree = execution.tree_reduce(_merge_samples, leaves, count=count)
     sample, counts = execution.run(tree, "Reading labels", watch=leaves)[0]
     if not len(counts):
-        raise OptionError(f'no item of the index has a "{column}" label; a table of labels must use its ids')
-    if (strays := offered - pc.sum(counts["items"]).as_py()) > 0:
+        raise OptionError(
+            f'no item of the index has a "{column}" label; a table of labels must use its ids or products'
+        )
+    offered = len(given.table) if given else 0
+    by_product = given and "id" not in given.keys and len(given.keys) == 1
+    if (strays := offered - (len(counts) if by_product else pc.sum(counts["items"]).as_py())) > 0:
         _log.warning("%s of the %s labelled ids are not in the index", f"{strays:,}", f"{offered:,}")
     has_products = "owner" in counts.column_names
     totals = counts.group_by("label").aggregate([("items", "count" if has_products else "sum")])
@@ -66,10 +72,13 @@ def draw_sample(
     return sample, sizes
 
 
-def _label_block(block: Block, column: str, table: pa.Table | None) -> Block:
+def _label_block(block: Block, given: GivenLabels | None, column: str) -> Block:
     ids = block.items["id"]
-    values = block.items[column] if table is None else table[column].take(pc.index_in(ids, table["id"]))
-    labels = as_text(values, column).fill_null("")
+    if given:
+        places = (pc.index_in(as_text(block.items[key], key), given.table["id"]) for key in given.keys)
+        labels = given.table["label"].take(pc.coalesce(*places)).fill_null("")
+    else:
+        labels = as_text(block.items[column], column).fill_null("")
     members = np.flatnonzero(pc.not_equal(labels, "")).astype(np.int32)
     return replace(block, items=pa.table({"id": ids, "label": labels}), members=members)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from btc_dask.errors import OptionError
+from btc_dask.errors import OptionError, SourceError
 from btc_dask.indexing.build import build
 from btc_dask.indexing.choices import FeatureChoice
 from btc_dask.kernels.topl import Integers
@@ -77,7 +77,13 @@ def indexed_like(ours: Catalogue, source: Location, scratch: Scratch) -> Catalog
     if record is None:
         root = scratch.folder / layout.pairs_index(scratch.key)
         choice = FeatureChoice(like.recipe, (ours.chunks[0].root, like.codebooks), reuse=False, borrowed=True)
-        build(source, root, {}, choice)
+        try:
+            build(source, root, {}, choice)
+        except SourceError as error:
+            if " --" not in str(error):
+                raise
+            advice = f"index it with that flag and --codebooks {ours.chunks[0].root}, and name that index"
+            raise SourceError(f"{error}. --against takes no flags, so {advice}") from None
         record = versions.open_record(root)
     elif (record.snapshot.recipe, record.snapshot.codebooks.checksums) != (
         like.recipe,

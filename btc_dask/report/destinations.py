@@ -12,7 +12,7 @@ from fsspec.utils import glob_translate
 from btc_dask.errors import OptionError
 from btc_dask.sources.files import expand
 from btc_dask.sources.kinds import Kind, is_clutter, kind_of
-from btc_dask.sources.tables.formats import table_format
+from btc_dask.sources.tables.formats import is_table as names_a_table
 from btc_dask.storage import export
 from btc_dask.storage.location import Location, StrPath
 from btc_dask.store import layout
@@ -52,7 +52,7 @@ class Destinations:
 
     def _is_input(self, place: Location, source: str, feed: str | None) -> bool:
         """Even a new table would be read on the next update, unless it lies among images."""
-        is_table = bool(table_format(place.name, named=True))
+        is_table = names_a_table(place.name, named=True)
         if feed and is_table and _holds(feed, place):
             return True
         if not _holds(source, place):

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from btc_dask.kernels.distances import Metric, Rows, as_queries, part_sums
 from btc_dask.kernels.jit import read_only
-from btc_dask.kernels.topl import NO_OWNER, Integers
+from btc_dask.kernels.topl import Integers
 from btc_dask.report.thumbnails import Thumbnail, thumbnails
 from btc_dask.search.queries import QuerySet
 from btc_dask.storage.location import Location, StrPath
@@ -73,28 +73,35 @@ class Gallery:
 
 
 def of_search(
-    hits: pa.Table, queries: Integers, asked: QuerySet, metric: Metric, thumbnails_of: ThumbnailsOf
+    hits: pa.Table, askers: Integers, asked: QuerySet, metric: Metric, thumbnails_of: ThumbnailsOf
 ) -> Gallery:
-    """`queries` has the position of each hit's query."""
-    counts = np.bincount(queries, minlength=len(asked.names))
+    """`askers` has the row of `asked` that found each hit."""
+    leads = np.flatnonzero(asked.is_first)
+    counts = np.bincount(asked.numbers[askers], minlength=len(leads))
     shown = min(max(int(((counts + 1).cumsum() <= MOST_PICTURES).sum()), 1), MOST_QUERIES)
     starts = counts.cumsum() - counts
-    groups = [
-        hits[start : start + min(count, MOST_PICTURES)]
-        for start, count in zip(starts[:shown], counts[:shown], strict=True)
-    ]
-    items = [
-        name for name, own in zip(asked.names[:shown], asked.own[:shown], strict=True) if own != NO_OWNER
-    ]
-    known = thumbnails_of([*items, *(one for group in groups for one in group["id"].to_pylist())])
+    spans = list(map(slice, starts[:shown], starts[:shown] + counts[:shown].clip(max=MOST_PICTURES)))
+    items = filter(None, (asked.ids[at] for at in leads[:shown]))
+    known = thumbnails_of([*items, *(one for span in spans for one in hits["id"][span].to_pylist())])
     sections = []
-    for at, group in enumerate(groups):
-        name, is_item = asked.names[at], asked.own[at] != NO_OWNER
-        lead = Card(
-            name, known[name] if is_item else Thumbnail({}, asked.rows[at], asked.thumbnails[at]), "Query"
+    for at, span, count in zip(leads, spans, counts, strict=False):
+        picture = (
+            known[item] if (item := asked.ids[at]) else Thumbnail({}, asked.rows[at], asked.thumbnails[at])
         )
-        cards = _cards(lead, group, [str(rank + 1) for rank in range(len(group))], known, metric)
-        sections.append(Section(lead, cards, counts[at] - len(cards)))
+        found = zip(
+            hits[span].select(["id", "rank", "distance"]).to_pylist(), asked.rows[askers[span]], strict=True
+        )
+        cards = [
+            Card(
+                hit["id"],
+                one := known[hit["id"]],
+                str(hit["rank"]),
+                hit["distance"],
+                _shares(row, one.row, metric),
+            )
+            for hit, row in found
+        ]
+        sections.append(Section(Card(asked.names[at], picture, "Query"), cards, count - len(cards)))
     return Gallery("Look-alikes", _counted(len(sections), len(counts), "query", "queries"), metric, sections)
 
 
@@ -125,16 +132,6 @@ def of_duplicates(found: "Duplicates") -> Gallery:
 
 def _counted(shown: int, total: int, one: str, many: str) -> str:
     return f"The first {shown:,} of " * (shown < total) + f"{total:,} {one if total == 1 else many}"
-
-
-def _cards(
-    lead: Card, found: pa.Table, badges: Sequence[str], known: Mapping[str, Thumbnail], metric: Metric
-) -> list[Card]:
-    pairs = zip(found["id"].to_pylist(), badges, found["distance"].to_pylist(), strict=True)
-    return [
-        Card(one, known[one], badge, distance, _shares(lead.thumbnail.row, known[one].row, metric))
-        for one, badge, distance in pairs
-    ]
 
 
 def _shares(query: Rows, row: Rows, metric: Metric) -> dict[str, float]:

@@ -14,11 +14,10 @@ from btc_dask.kernels.jit import kernel, read_only
 from btc_dask.kernels.topl import Members
 from btc_dask.search.blocks import Block
 from btc_dask.search.filters import Condition, Filter
+from btc_dask.search.texts import COMPARISONS, by_meaning
 from btc_dask.search.values import brackets
 
 Flags = NDArray[np.bool_]
-
-_COMPARISONS = {"<": pc.less, "<=": pc.less_equal, ">": pc.greater, ">=": pc.greater_equal}
 
 
 def matches(block: Block, where: Filter) -> Flags:
@@ -43,15 +42,17 @@ def _meets(block: Block, condition: Condition) -> Flags:
 def _test(column: pa.ChunkedArray, condition: Condition) -> Flags:
     name, operator, given = condition
     column = _decoded(column)
+    if _is_text(column.type) and (met := by_meaning(column, condition)) is not None:
+        return _flags(met)
     wanted = brackets(given, column.type, name)
     column, filled = _comparable(column), list(filter(None, wanted))
-    if operator in _COMPARISONS:
+    if operator in COMPARISONS:
         if not filled:
             raise OptionError(f'"{name} {operator}" needs a value')
         bound = filled[0].above if operator in ("<", ">=") else filled[0].below
         if bound is None:  # The value is past all that the column can hold.
             return _flags(column.is_valid()) & (operator in ("<", ">"))
-        return _flags(_COMPARISONS[operator](column, pa.scalar(bound, column.type)))
+        return _flags(COMPARISONS[operator](column, pa.scalar(bound, column.type)))
     found = _is_among(column, [one.below for one in filled if one.below == one.above])
     if len(filled) < len(wanted) or operator == "!=":
         found |= _flags(column.is_null(nan_is_null=True))

@@ -1,4 +1,4 @@
-"""Feature rows for a search's queries, from images or from the ids of items."""
+"""Feature rows for a search's queries, from images, or from the ids of items or the keys of products."""
 
 import bisect
 import logging
@@ -8,7 +8,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from dask.system import CPU_COUNT
+from toolz import groupby
 
 from btc_dask.errors import ImageError, OptionError
 from btc_dask.images.thumbnails import thumbnail
@@ -19,8 +22,11 @@ from btc_dask.recipes.extract import Extractor
 from btc_dask.runtime import execution
 from btc_dask.search.blocks import Block, Blocks
 from btc_dask.search.query_images import QueryImage, as_list, listed, read_image
+from btc_dask.storage.columns import as_text
 
 _log = logging.getLogger(__name__)
+
+_MOST_PHOTOS = 10_000  # Of one product. Each is a query.
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +37,10 @@ class QuerySet:
     rows: Rows
     #: Those of the images that were asked to be pictured; None for the rest, and for items.
     thumbnails: list[bytes | str | None]
+    #: The id of each that is an item.
+    ids: list[str | None]
+    #: False for a product's further photos, which follow its first and are one query with it.
+    is_first: list[bool]
 
     @classmethod
     def joined(cls, some: Sequence[Self]) -> Self:
@@ -39,25 +49,35 @@ class QuerySet:
             np.concatenate([one.own for one in some]),
             np.concatenate([one.rows for one in some]),
             [picture for one in some for picture in one.thumbnails],
+            [name for one in some for name in one.ids],
+            [flag for one in some for flag in one.is_first],
         )
+
+    @property
+    def numbers(self) -> Integers:
+        """Of the query that each row belongs to."""
+        return np.cumsum(self.is_first) - 1
 
 
 def gather(
     images: Any,
     ids: Any,
+    products: Any,
     blocks: Blocks,
     extractor: Callable[[], Extractor],
     storage_options: Mapping[str, Any],
     pictured: int = 0,
 ) -> QuerySet:
-    """The images, then the ids. A search by ids alone never makes the `extractor`."""
+    """The images, the ids, and then the products. A search with no image never makes the `extractor`."""
     found = []
     if images := listed(images, storage_options):
         found.append(_from_images(images, extractor(), blocks.spec.parts, storage_options, pictured))
     if ids := [str(one) for one in as_list(ids)]:
-        found.append(_look_up(ids, blocks))
+        found.append(_look_up(ids, blocks, by_product=False))
+    if products := [str(one).strip() for one in as_list(products)]:
+        found.append(_look_up(products, blocks, by_product=True))
     if not found:
-        raise OptionError("there is nothing to search with; give an image, or an item's --id")
+        raise OptionError("there is nothing to search with; give an image, an item's --id or a --product")
     return QuerySet.joined(found)
 
 
@@ -90,7 +110,8 @@ def _from_images(
     if not usable:
         raise ImageError(f"none of the {len(images):,} query images can be used")
     names, rows, thumbnails = map(list, zip(*usable, strict=True))
-    return QuerySet(names, np.full(len(names), NO_OWNER), aligned(np.stack(rows), parts), thumbnails)
+    own, count = np.full(len(names), NO_OWNER), len(names)
+    return QuerySet(names, own, aligned(np.stack(rows), parts), thumbnails, [None] * count, [True] * count)
 
 
 def by_block(ids: Sequence[str], first_ids: Sequence[str]) -> dict[int, list[str]]:
@@ -101,34 +122,49 @@ def by_block(ids: Sequence[str], first_ids: Sequence[str]) -> dict[int, list[str
     return wanted
 
 
-def _look_up(ids: Sequence[str], blocks: Blocks) -> QuerySet:
-    wanted = by_block(ids, blocks.first_ids).items()
-    found = QuerySet.joined(
-        execution.run([execution.task(_find_ids, blocks.tasks[number], ids=some) for number, some in wanted])
-    )
-    places = {one: place for place, one in enumerate(found.names)}
-    for one in ids:
+def _look_up(keys: Sequence[str], blocks: Blocks, by_product: bool) -> QuerySet:
+    column = blocks.spec.product_column if by_product else None
+    wanted = dict(enumerate([list(keys)] * len(blocks.tasks))) if column else by_block(keys, blocks.first_ids)
+    tasks = [execution.task(_find, blocks.tasks[at], keys=some, column=column) for at, some in wanted.items()]
+    found = QuerySet.joined(execution.run(tasks))
+    places = groupby(found.names.__getitem__, range(len(found.names)))
+    for one in keys:
         if one not in places:
-            _, nearest = max(
-                execution.run([execution.task(_nearest_id, block, wrong=one) for block in blocks.tasks])
+            nearest = [execution.task(_nearest, block, wrong=one, column=column) for block in blocks.tasks]
+            thing = "product" if by_product else "item with the id"
+            raise OptionError(
+                f'the index has no {thing} "{one}"; the nearest is "{max(execution.run(nearest))[1]}"'
             )
-            raise OptionError(f'the index has no item with the id "{one}"; the nearest is "{nearest}"')
-    at = [places[one] for one in ids]
-    return QuerySet(list(ids), found.own[at], found.rows[at], [None] * len(ids))
+        if len(places[one]) > _MOST_PHOTOS:
+            raise OptionError(f'"{one}" has more than {_MOST_PHOTOS:,} photos; search with an --id of one')
+    at = [place for one in keys for place in places[one]]
+    names, ids = ([some[place] for place in at] for some in (found.names, found.ids))
+    is_first = [place == places[name][0] for place, name in zip(at, names, strict=True)]
+    return QuerySet(names, found.own[at], found.rows[at], [None] * len(at), ids, is_first)
 
 
-def _find_ids(block: Block, ids: list[str]) -> QuerySet:
-    column = block.items["id"]
-    places = [bisect.bisect_left(column, one, key=lambda cell: cell.as_py()) for one in ids]
-    at = np.minimum(places, len(column) - 1)  # An unknown id finds a neighbour, which nobody asks for.
-    return QuerySet(column.take(at).to_pylist(), block.candidates.owners[at], block.candidates.rows[at], [])
+def _keys(block: Block, column: str | None) -> pa.ChunkedArray:
+    """An item with no product is one of its own, under its id."""
+    ids = block.items["id"]
+    return pc.coalesce(as_text(block.items[column], column), ids) if column else ids
 
 
-def _nearest_id(block: Block, wrong: str) -> tuple[float, str]:
-    """An id that contains the wrong one comes first: it may only lack its folder or its suffix."""
+def _find(block: Block, keys: list[str], column: str | None) -> QuerySet:
+    own = _keys(block, column)
+    if column:
+        at = np.flatnonzero(pc.is_in(own, pa.array(keys)))
+    else:  # An unknown id finds a neighbour, which nobody asks for.
+        places = [bisect.bisect_left(own, one, key=lambda cell: cell.as_py()) for one in keys]
+        at = np.unique(np.minimum(places, len(own) - 1))
+    names, ids = own.take(at).to_pylist(), block.items["id"].take(at).to_pylist()
+    return QuerySet(names, block.candidates.owners[at], block.candidates.rows[at], [], ids, [])
+
+
+def _nearest(block: Block, wrong: str, column: str | None) -> tuple[float, str]:
+    """A key that contains the wrong one comes first: it may only lack its folder or its suffix."""
     from rapidfuzz import fuzz, process
 
-    ids, wrong = block.items["id"].to_pylist(), wrong[:1000].lower()
+    ids, wrong = _keys(block, column).to_pylist(), wrong[:1000].lower()
     containing = [one for one in ids if wrong in one.lower()]
     nearest, score, _ = process.extractOne(wrong, containing or ids, scorer=fuzz.ratio, processor=str.lower)
     return score + 100 * bool(containing), nearest

@@ -175,7 +175,7 @@ def _time_of_day(value: Any) -> Exact:
     return seconds
 
 
-def _wall_clock(value: Any) -> tuple[Exact, datetime.timedelta | None]:
+def wall_clock(value: Any) -> tuple[Exact, datetime.timedelta | None]:
     """The seconds since 1970 that a clock on the wall shows, and any offset from UTC."""
     if isinstance(value, np.datetime64):
         return _seconds(value), None
@@ -192,7 +192,7 @@ def _wall_clock(value: Any) -> tuple[Exact, datetime.timedelta | None]:
 
 def _moment(value: Any, kind: pa.DataType) -> Exact:
     """Dates go by the wall clock. Timestamps with no zone are in UTC, as in Arrow."""
-    seconds, offset = _wall_clock(value)
+    seconds, offset = wall_clock(value)
     if pa.types.is_date(kind):
         return seconds
     if offset is None and kind.tz:

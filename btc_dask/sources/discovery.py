@@ -7,6 +7,8 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from btc_dask.errors import OptionError, SourceError
+from btc_dask.images.formats import format_of
+from btc_dask.options import options_of
 from btc_dask.sources.containers import parquet
 from btc_dask.sources.containers.archives import list_archive
 from btc_dask.sources.entries import entries
@@ -14,7 +16,7 @@ from btc_dask.sources.files import expand
 from btc_dask.sources.kinds import Kind, folder_of, is_clutter, kind_of
 from btc_dask.sources.source import Source
 from btc_dask.sources.tables.batches import Batch
-from btc_dask.sources.tables.formats import table_format
+from btc_dask.sources.tables.formats import is_leftover, is_parquet, is_table
 from btc_dask.sources.tables.paths import list_rows
 from btc_dask.storage.batching import BATCH_ROWS
 from btc_dask.storage.location import File
@@ -49,16 +51,21 @@ class Discovery:
         has_images, is_named = False, source.folder != source.location
         try:
             for file in expand(source.location)[1]:
-                if is_clutter(file.path) and file.path != source.location.name:
+                is_source = file.path == source.location.name and is_named
+                if is_clutter(file.path) and not is_source:
                     self.ignored += 1
                     continue
                 kind = kind_of(file.path)
+                if kind == Kind.UNSURE and (
+                    not self._is_image(file) if is_source else is_leftover(file.path)
+                ):
+                    kind = None  # An export's URL often has no suffix, and nor has Spark's `_SUCCESS`.
                 if kind in (Kind.FILE, Kind.UNSURE):
                     has_images = has_images or kind == Kind.FILE
                     images.append((file, kind))
                 elif kind:
                     self.containers.append(Container(file, kind))
-                elif table_format(file.path, named=is_named):
+                elif is_source or (is_table(file.path, named=is_named) and not is_leftover(file.path)):
                     tables.append(file)
                 else:
                     self.ignored += 1
@@ -80,6 +87,12 @@ class Discovery:
             if images:
                 yield self._loose(images)
 
+    def _is_image(self, file: File) -> bool:
+        location = self.source.location
+        return (
+            not location.is_web and file.size > 0 and bool(format_of(location.read(0, min(file.size, 256))))
+        )
+
     def _take_shards(self, tables: list[File]) -> list[File]:
         """Move Parquet files that hold images to the containers."""
         # img2dataset writes a table of metadata beside each tar. It need not be opened.
@@ -87,7 +100,8 @@ class Discovery:
         files = [
             file
             for file in tables
-            if table_format(file.path, named=True) == "parquet"
+            if is_parquet(file.path)
+            and not self.source.location.is_web
             and file.path.rpartition(".")[0] not in archives
         ]
         folder, options = self.source.folder, self.source.options
@@ -103,14 +117,15 @@ class Discovery:
         options, location = self.source.options, self.source.location
         if location.is_web and not self.is_table:
             raise SourceError(f"{location} is no table; only a table can be read from the web")
-        for_tables = {"--image-root": options.image_root, "--fingerprint-column": options.fingerprint_column}
-        if not self.containers:
-            for_tables |= {"--id-column": options.id_column, "--path-column": options.path_column}
-        for flag, value in for_tables.items():
-            if value and not self.is_table:
+        for_tables = ["image_root", "fingerprint_column", "head_column", "parent_column", "view_column"]
+        for name in for_tables + ["id_column", "path_column"] * (not self.containers):
+            if getattr(options, name) and not self.is_table:
+                flag = options_of(options)[name].flag
                 raise OptionError(
                     f"{flag} needs a table as SOURCE, and {location} is none; {flag} '' clears it"
                 )
+        if options.path_column[1:] and not self.is_table:
+            raise OptionError("the images of a Parquet shard are in one column, so name one --path-column")
 
     def _reference(self, path: str) -> str:
         """A key may have a slash at its start, or two in a row, which a relative path would lose."""

@@ -1,6 +1,6 @@
 """A product feed, joined to the entries of any source."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,9 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from btc_dask.errors import SourceError
-from btc_dask.sources.settings import FEED_KEYS
+from btc_dask.sources.exports.keys import BY_NAME, BY_PATH, MEANING, keyed, keys_in, needed
+from btc_dask.sources.exports.platforms import recognised
+from btc_dask.sources.exports.products import Products
+from btc_dask.sources.exports.rows import PRODUCT_COLUMN, marked, product_rows
+from btc_dask.sources.settings import FEED_KEYS, SourceOptions
 from btc_dask.sources.tables.batches import OPEN_IN_FEED, Batch, Required, with_open_end
 from btc_dask.sources.tables.formats import read_tables
+from btc_dask.sources.tables.photos import mentions
 from btc_dask.storage.batching import BATCH_BYTES, row_bytes, spans
 from btc_dask.storage.columns import as_text, column_name, first_repeat, metadata_name, with_columns
 from btc_dask.storage.location import Location
@@ -18,20 +23,30 @@ from btc_dask.storage.redaction import redact_ids
 
 KEY, FED = "_key", "_fed"
 
+#: Item columns that may hold an export's keys.
+CODE_COLUMNS = ("sku", "variant sku", "handle", PRODUCT_COLUMN, "item_id")
 _COLUMN = "column "  # Before the name of an item column, which sets it apart from `FEED_KEYS`.
 #: What is cut from a path to leave each key.
 _CUT = {"path": r"^$", "name": r"^.*/", "stem": r"^.*/|\.[^./]*$", "folder": r"^(?:.*/)?([^/]*)/[^/]*$|^.*$"}
 
 
-def read_feed(location: Location, on: str, taken: Iterable[str]) -> Iterator[Batch]:
-    """The rows that have a key. A column that the items already have becomes `feed_<name>`."""
-    on, taken = column_name(on), set(taken)
-    for batch in read_tables(location, Required(on, "--on")):
-        keys = as_text(batch.table[on], on)
-        names = {name: metadata_name(name) for name in batch.table.column_names if name != on}
-        names = {name: f"feed_{kept}" if kept in taken else kept for name, kept in names.items()}
+def read_feed(location: Location, options: SourceOptions, taken: Iterable[str]) -> Iterator[Batch]:
+    """The rows that have a key, or all of an export's."""
+    on, taken = column_name(options.on or "id"), set(taken)
+    required = Required([on], "name one with --on", takes_exports=options.platform != "none")
+    for batch in read_tables(location, required, options.encoding):
+        table, names = batch.table, {name: metadata_name(name) for name in batch.table.column_names}
+        if layout := required.takes_exports and recognised(names):
+            if options.on and on not in (*names, PRODUCT_COLUMN):
+                raise required.missing(location, [PRODUCT_COLUMN, *names])
+            found = mentions(table, layout.photos)
+            rows = product_rows(table, layout, with_columns(found, {"_file": redact_ids(found["_file"])}))
+            yield marked(batch, rows, layout, OPEN_IN_FEED, location)
+            continue
+        keys = as_text(table[on], on)
+        names = {name: fed_name(kept, taken) for name, kept in names.items() if name != on}
         columns = {KEY: redact_ids(pc.replace_substring(keys, "\\", "/"))}
-        for name, column in zip(batch.table.column_names, batch.table.columns, strict=True):
+        for name, column in zip(table.column_names, table.columns, strict=True):
             if name != on:
                 columns[names[name]] = column
             elif on != "id" and on not in taken:
@@ -40,10 +55,47 @@ def read_feed(location: Location, on: str, taken: Iterable[str]) -> Iterator[Bat
         yield replace(batch, table=table.filter(keys.is_valid()))
 
 
+def fed_name(name: str, taken: Collection[str]) -> str:
+    """A column that the items already have becomes `feed_<name>`."""
+    return f"feed_{name}" if name in taken else name
+
+
+def export_rows(products: Products, on: str, taken: Collection[str]) -> pa.Table:
+    table = keyed(products, on, KEY)
+    return table.rename_columns([fed_name(name, taken) for name in table.column_names])
+
+
+def choose_column(
+    items: pa.Table, rows: Iterable[pa.Table], ons: Sequence[str], named: str | None, last: Sequence[str]
+) -> tuple[str, str | None]:
+    """Which of an export's keys names the most of some items, and what of theirs, unless a path may be it.
+
+    That of the `last` run stays while it names half as many.
+    """
+    codes = [_COLUMN + name for name in CODE_COLUMNS if name in items.column_names]
+    theirs = {name: item_keys(items, name) for name in ([named] if named else [*codes, *FEED_KEYS])}
+    only = {BY_PATH: "path", BY_NAME: "name"}
+    matched = {
+        (on, key): np.zeros(len(items), bool) for on in ons for key in theirs if only.get(on, key) == key
+    }
+    for some in rows:
+        ours = {on: keys_in(some, on).keys for on in ons}
+        for on, key in matched:
+            matched[on, key] |= pc.is_in(theirs[key], ours[on]).to_numpy()
+    reach = {
+        pair: pc.count_distinct(theirs[pair[1]].filter(flags)).as_py() for pair, flags in matched.items()
+    }
+    most = max(reach.values(), default=0)
+    kept = [pair for pair in reach if f"on {pair[0]}" in last and 2 * reach[pair] >= most > 0]
+    on, key = max(kept or reach, key=reach.__getitem__) if most else (ons[-1 - ("id" in ons[1:])], "")
+    return on, key if on in only or key in codes else named
+
+
 def keys_for(on: str, columns: Iterable[str]) -> tuple[str | None, list[str]]:
     """The key that `on` names by its own name, if any, and the item columns that any key needs."""
     on = column_name(on)
-    known = [name for name in columns if name in {"id", "_file", "_offset", "folder", metadata_name(on)}]
+    wanted = {"id", "_file", "_offset", "folder", metadata_name(on), *CODE_COLUMNS}
+    known = [name for name in columns if name in wanted]
     if on != "id" and metadata_name(on) in known:
         return _COLUMN + metadata_name(on), known
     return on if on in ("id", "path") else None, known
@@ -110,6 +162,7 @@ def choose_key(
 
 def join(items: pa.Table, feed: pa.Table, origin: Location) -> Iterator[pa.Table]:
     """A left join on `KEY`, by which the feed is sorted. In batches: a row may serve many items."""
+    feed = needed(feed, KEY, items[KEY]) if MEANING in feed.column_names else feed
     if (at := first_repeat(feed[KEY])) is not None:
         raise SourceError(f'{origin} has more than one row for "{feed[KEY][at]}"; each needs exactly one')
     places, feed = pc.index_in(items[KEY], feed[KEY]), feed.drop_columns(KEY).combine_chunks()

@@ -41,7 +41,7 @@ def map_indexed(
     while len(results) < len(items):
         try:
             location = Location.parse(snapshot.source, index.storage_options)
-            source = Source.at(location, SourceOptions(**snapshot.source_options), snapshot.public_table)
+            source = Source.at(location, SourceOptions.of(snapshot.source_options), snapshot.public_table)
             for result in Reader(source).map(items[len(results) :], use, lambda _, error: str(error)):
                 results.append(result)
         except (BtcDaskError, OSError) as error:

@@ -15,7 +15,8 @@ class Kind(IntEnum):
     PARQUET = 5
 
 
-_IMAGE_SUFFIX = re.compile(r"jp(e|e?g)|jfif|pjp(eg)?|mpo|a?png|webp|avif|gif|tiff?|bmp|dib|hei[cf]|hif|npz")
+IMAGE_SUFFIX = r"jp(?:e?g|e)|jfif|pjp(?:eg)?|mpo|a?png|webp|avif|gif|tiff?|bmp|dib|hei[cf]|hif|npz"
+_IMAGE_SUFFIX = re.compile(IMAGE_SUFFIX)
 #: Hidden files, system folders, and an index that lies in its own source.
 _CLUTTER = re.compile(rf"(?:^|/)(?:\.(?!\./)|__MACOSX/|@eaDir/|{layout.ANY_RUN_FOLDER})")
 _CONTAINERS = {".tar": Kind.TAR, ".tar.gz": Kind.GZIP, ".tgz": Kind.GZIP, ".zip": Kind.ZIP}

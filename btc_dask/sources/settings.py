@@ -1,10 +1,13 @@
 """How a source is read. An index stores these options, and an update keeps them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, Self
 
+from btc_dask.errors import OptionError
 from btc_dask.options import option
 
-COLUMN_TYPES = ("text", "integer", "number", "boolean")
+COLUMN_TYPES = ("text", "integer", "number", "boolean", "date", "dmy", "mdy")
 FEED_KEYS = ("id", "path", "name", "stem", "folder")
 
 
@@ -15,8 +18,25 @@ def _column(help: str) -> str | None:
 @dataclass(frozen=True)
 class SourceOptions:
     id_column: str | None = _column('The column or sidecar field with the ids, if not "id".')
-    path_column: str | None = _column('The column with the images\' paths or bytes, if not "path".')
+    path_column: tuple[str, ...] = option(
+        (),
+        'The column with the images\' paths or bytes, if not "path".',
+        kind=str,
+        metavar="COLUMN",
+        repeatable=True,
+    )
     product_column: str | None = _column("Photos with the same value here show one product.")
+    head_column: str | None = _column(
+        "Only a product's own row fills this. Its others take their empty cells from it."
+    )
+    parent_column: str | None = _column(
+        "A variant's row names its product here, and takes its empty cells from it."
+    )
+    view_column: str | None = _column("A row that fills this is a translation, and only its photos count.")
+    platform: str | None = option(
+        None, "Whether to know a platform's export by its header.", choices=("auto", "none")
+    )
+    encoding: str | None = option(None, "That of a table and a feed, if not UTF-8 or marked.", metavar="NAME")
     image_root: str | None = option(
         None, "Where a table's relative paths start, if not beside the table.", metavar="FOLDER"
     )
@@ -35,6 +55,27 @@ class SourceOptions:
     host_connections: int = option(
         16, "The most requests at once to one web host, over all workers.", low=1, high=1024, metavar="N"
     )
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Self:
+        """From stored or checked values. An empty one is not set."""
+        paths = values.get("path_column") or ()
+        paths = tuple(dict.fromkeys(filter(None, [paths] if isinstance(paths, str) else paths)))
+        options = cls(**{name: value for name, value in {**values, "path_column": paths}.items() if value})
+        try:
+            "".encode(options.encoding or "ascii")
+        except LookupError:
+            raise OptionError(f'--encoding knows no "{options.encoding}"; try cp1252 or shift_jis') from None
+        return options
+
+    @property
+    def takes_exports(self) -> bool:
+        """Whoever names the photos' column has a plain table in mind."""
+        return not self.path_column and self.platform != "none"
+
+    @property
+    def describes_products(self) -> bool:
+        return bool(self.head_column or self.parent_column or self.view_column)
 
     @property
     def ids_are_products(self) -> bool:

@@ -1,6 +1,7 @@
 """Tables of results as files: Parquet, CSV, JSON or JSON Lines."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import chain
 from typing import IO
 
@@ -14,6 +15,10 @@ from btc_dask.storage.location import Location
 
 _FORMULA = r"^([\s\p{Z}]*[=+\-@]|[\t\r])"
 _ROWS_AT_ONCE = 2**16
+_NEVER_TEXT = [
+    getattr(pa.types, f"is_{kind}")
+    for kind in ("null", "boolean", "integer", "floating", "decimal", "date", "time", "timestamp", "duration")
+]
 
 
 def write_tables(tables: Iterable[pa.Table], out: Location) -> int:
@@ -50,14 +55,23 @@ def _csv(schema: pa.Schema, batches: Iterable[pa.RecordBatch], file: IO[bytes]) 
 
 def _for_spreadsheets(column: pa.Array) -> pa.Array:
     """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
-    if pa.types.is_nested(column.type):
-        column = pa.array(
-            [None if one is None else _json(one).decode() for one in column.to_pylist()], pa.string()
-        )
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
-    is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
-    return pc.replace_substring_regex(column, _FORMULA, r"'\1") if is_text else column
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return _for_spreadsheets(column.dictionary_decode())
+    if any(is_kind(kind) for is_kind in _NEVER_TEXT):
+        return column
+    if kind not in (pa.string(), pa.large_string(), pa.string_view()):
+        column = pa.array([None if one is None else _cell(one) for one in column.to_pylist()], pa.string())
+    return pc.replace_substring_regex(column.cast(pa.large_string()), _FORMULA, r"'\1")
+
+
+def _cell(value: object) -> str:
+    """As in JSON, so other bytes than text are in Base64."""
+    if isinstance(value, bytes):
+        with suppress(UnicodeError):
+            return value.decode()
+    text = value if isinstance(value, str) else _json(value).decode()
+    return msgspec.json.decode(text) if text != value and text.startswith('"') else text
 
 
 def _json(value: object) -> bytes:

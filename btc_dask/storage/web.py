@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import aiohttp
 
 from btc_dask.errors import HostDownError, ImageError, SourceError, StorageError, UnavailableImageError
-from btc_dask.limits import check_file_size
+from btc_dask.limits import MAX_TABLE_BYTES, check_file_size
 from btc_dask.runtime.stalls import stall_seconds
 from btc_dask.storage.http import BUSY, Agent, PrivateAddressError, RefusedError, Request, is_unreachable
 from btc_dask.storage.redaction import redact
@@ -20,7 +20,6 @@ from btc_dask.storage.validators import Validators
 
 _GONE = (404, 410)
 _OUTAGE = 25  # Failures in a row from one host, none of which says that the image is gone.
-_MOST_TABLE_BYTES = 2**35
 _FAILURES = (aiohttp.ClientError, TimeoutError)
 
 
@@ -120,8 +119,8 @@ def download_table(url: str) -> tuple[IO[bytes], bool]:
     """The file, and whether a public host gave it. A shop may take minutes to make an export."""
 
     def check_size(size: int) -> None:
-        if size > _MOST_TABLE_BYTES:
-            raise SourceError(f"{redact(url)} is past the limit of {_MOST_TABLE_BYTES:,} bytes")
+        if size > MAX_TABLE_BYTES:
+            raise SourceError(f"{redact(url)} is past the limit of {MAX_TABLE_BYTES:,} bytes")
 
     body, stall = Spool(), stall_seconds()
     try:

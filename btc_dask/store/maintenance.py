@@ -31,6 +31,9 @@ class Summary(Result):
     distance: str
     weights: dict[str, float]
     columns: dict[str, str]
+    #: Of the columns of prices that name one.
+    currencies: dict[str, str]
+    product_column: str | None
     source: str
     source_options: dict[str, Any]
     #: Where plain Zarr and Parquet readers find this version.
@@ -72,6 +75,8 @@ def summarise(root: Location, record: Record, all_failures: bool) -> Summary:
         distance=record.distance,
         weights=record.weights,
         columns=snapshot.columns,
+        currencies=snapshot.currencies,
+        product_column=snapshot.product_column,
         source=snapshot.source,
         source_options=snapshot.source_options,
         features=str(root / snapshot.features.path),

@@ -54,13 +54,18 @@ class Snapshot:
     open_ends: list[str] | None = None
     #: What of an item the feed's key was found to fit.
     feed_keys: tuple[str, ...] = ()
+    #: The column that was made for the products, where no `--product-column` names them.
+    grouped_by: str = ""
+    #: Whether each column of local dates has the day first, and each column of prices' currency.
+    date_orders: dict[str, str] = field(default_factory=dict)
+    currencies: dict[str, str] = field(default_factory=dict)
     #: Any further artifacts, by name.
     extras: dict[str, Artifact] = field(default_factory=dict)
 
     @property
     def product_column(self) -> str | None:
         written = self.source_options.get("product_column")
-        return find_column(written, list(self.columns)) if written else None
+        return self.grouped_by or (find_column(written, list(self.columns)) if written else None)
 
     def without_tables(self) -> Self:
         """Small enough for a task graph."""

@@ -53,7 +53,7 @@ def test_tables_in_memory_stay_near_the_limit(disk, monkeypatch, kind):
     )
     for module in (batching, feed):
         monkeypatch.setattr(module, "BATCH_BYTES", LIMIT)
-    monkeypatch.setattr("btc_dask.sources.tables.formats._PARQUET_ROWS", 8)
+    monkeypatch.setattr("btc_dask.sources.tables.columnar._PARQUET_ROWS", 8)
     with dask.config.set({"btc_dask.chunk_bytes": LIMIT}):
         disk.build(source, **options)
         assert not disk.build(source).published

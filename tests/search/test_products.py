@@ -1,6 +1,7 @@
 """`--product-column`, from the table to evaluation and tuning."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
@@ -65,3 +66,39 @@ def test_evaluation_and_the_swarm_score_what_search_returns(template, tmp_path, 
     assert fitness(np.array([list(weights.values())])) == pytest.approx(result.precision)
     training, held_out = (set(half.sample.owners) for half in tuning.split(protocol))
     assert (training & held_out, len(training | held_out)) == (set(), owners[queries].nunique())
+
+
+@pytest.fixture
+def shelf(disk, small_chunks):
+    """Eight products of three photos, which lie in different chunks, and a photo with no product."""
+    rows = [(f"n{at:02d}", path, f"00{at % 8}" * (at < 24), at % 2) for at, path in enumerate(shop(25))]
+    disk.put(shop(25) | {"items.csv": table("id,path,sku,kind", rows)}).build(
+        "items.csv", product_column="sku"
+    )
+    return disk.open()
+
+
+def test_a_product_is_as_near_as_it_is_to_any_photo_of_the_query(shelf):
+    each = shelf.search(ids=["n03", "n11", "n19"], top=9).fillna({"sku": "own"})
+    best = each.sort_values(["distance", "id"]).drop_duplicates("sku")[:5]
+    hits = shelf.search(photo(1), top=5, product=["003", "n24", "003"])
+    assert hits["query"].tolist()[5:] == ["003"] * 5 + ["n24"] * 5 + ["003"] * 5
+    assert hits["rank"].tolist() == [1, 2, 3, 4, 5] * 4
+    for found in (hits[5:10], hits[15:]):
+        assert found[["id", "distance"]].values.tolist() == best[["id", "distance"]].values.tolist()
+    page = shelf.gallery(top=5, product="003")
+    assert [(one.lead.name, [card.name for card in one.cards]) for one in page.sections] == [
+        ("003", best["id"].tolist())
+    ]
+    with pytest.raises(OptionError, match='no product "3"; the nearest is "003"'):
+        shelf.search(product="3")
+
+
+@pytest.mark.parametrize("key", ["SKU", "product", "id"])
+def test_labels_may_be_given_by_product(shelf, disk, key):
+    rows = [(f"00{at}", at % 2) for at in range(8)]
+    disk.put({"labels.csv": table(f"{key},look", rows)}, "labels")
+    by_id = pd.DataFrame({"id": [f"n{at:02d}" for at in range(24)], "look": np.arange(24) % 2})
+    expected = shelf.evaluate("look", 3, labels=by_id)
+    for labels in (f"{disk.url}/labels/labels.csv", pd.DataFrame(rows, columns=[key, "look"])):
+        assert shelf.evaluate("look", 3, labels=labels) == expected

@@ -1,5 +1,8 @@
 """A few photos, and tables of them."""
 
+import io
+
+import openpyxl
 import pandas as pd
 
 from tests.samples import photo
@@ -18,3 +21,19 @@ def table(**columns):
     return pd.DataFrame({"id": [f"{n:03d}" for n in range(count)], "path": "img/0.jpg", **columns}).to_csv(
         index=False, sep=";"
     )
+
+
+def workbook(*sheets):
+    """A cell is a value, or a value and its number format. A sheet that starts with "hidden" is."""
+    book = openpyxl.Workbook()
+    for rows in sheets:
+        sheet = book.create_sheet()
+        sheet.sheet_state = "hidden" if rows[0] == ["hidden"] else "visible"
+        for y, row in enumerate(rows, 1):
+            for x, given in enumerate(row, 1):
+                value, style = given if isinstance(given, tuple) else (given, None)
+                cell = sheet.cell(y, x, value)
+                cell.number_format = style or cell.number_format
+                cell.data_type = "s" if isinstance(value, str) else cell.data_type
+    book.save(file := io.BytesIO())
+    return file.getvalue()

@@ -196,7 +196,7 @@ def test_parquet_shards_of_image_bytes(place, small_chunks):
         "i2d.parquet": parquet_of(img2dataset),
     }
     report = place.put(files | {"banner.jpg": photo(30), "i2d_stats.json": "{}"}).build()
-    assert report.failures == [{"id": "i2d.parquet/1", "reason": "the row has no image"}]
+    assert report.failures == []
     expected = {f"data/hf.parquet/{n}": photo(n) for n in range(9)} | {
         "i2d.parquet/0": photo(20),
         "banner.jpg": photo(30),

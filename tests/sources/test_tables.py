@@ -1,8 +1,10 @@
+import csv
 import gzip
 import io
 import json
 import uuid
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,7 +13,7 @@ import pytest
 from btc_dask import SourceError
 from btc_dask.storage.pieces import to_parquet
 from tests.samples import counts, photo, shop
-from tests.sources.rows import CLEAN, IMAGES, items, table
+from tests.sources.rows import CLEAN, IMAGES, items, table, workbook
 
 EXPECTED = {"id": ["00123", "7", "NA"], "title": ["Hat, red", "Größe", "=1+1"], "price": [9.5, 10, None]}
 FRAME = pd.read_csv(io.StringIO(CLEAN), dtype={"id": str}, keep_default_na=False, na_values=[""])
@@ -33,6 +35,13 @@ SAVED = {
     "zipped.csv.gz": gzip.compress(CLEAN.encode()),
     "lines.jsonl": FRAME.to_json(orient="records", lines=True) + "\n",
     "table.parquet": FRAME.to_parquet(),
+    "unicode.txt": FRAME.to_csv(index=False, sep="\t").encode("utf-16"),
+    "big-endian.csv": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "quoted.tsv": FRAME.to_csv(index=False, sep="\t", quoting=csv.QUOTE_ALL),
+    "book.xlsx": workbook([[], ["Spring"], *FRAME.T.reset_index().T.replace({np.nan: None}).values.tolist()]),
+    "export": CLEAN,
+    "export.php": gzip.compress(FRAME.to_json(orient="records", lines=True).encode()),
+    "download": FRAME.to_parquet(),
 }
 
 
@@ -51,8 +60,8 @@ def test_a_table_as_people_save_it_gives_the_clean_result(disk, name):
         (CLEAN.replace('"Hat, red"', "Hat, red"), "line 2: 5 cells under 4 headers"),
         (CLEAN.replace("Größe", '"Größe'), "line 3: a quote is not closed"),
         (CLEAN.replace("title", "Price"), '2 columns named "price"'),
-        (CLEAN.encode("cp1252"), "is not UTF-8 text"),
-        (CLEAN.encode("utf-16"), "is not UTF-8 text"),
+        (CLEAN.encode("cp1252"), "is not UTF-8 text; name its encoding with --encoding"),
+        (CLEAN.encode("utf-16-le"), "is not UTF-8 text; name its encoding with --encoding"),
         (CLEAN.replace("img/", "elsewhere/"), 'such as "elsewhere/0.jpg".*--image-root'),
         ("id,path\n", "has no images"),
         (table(price=["1,234", "5"]), 'has "1,234", where the mark may be for decimals or for thousands'),
@@ -87,16 +96,15 @@ def test_a_table_in_several_files_with_paths_of_every_kind(place):
     }
 
 
-def test_empty_and_dead_paths_are_failures_that_every_run_tries_again(place):
+def test_dead_paths_are_failures_that_every_run_tries_again(place):
     rows = CLEAN + f"e,,,\nd,img/later.jpg,,\n,img/0.jpg,,\nf,img,,\nu,bogus://a.jpg,,\nl,{'x' * 300},,\n"
     report = place.put(IMAGES | {"items.csv": rows}).build("items.csv")
     assert {one["id"]: one["reason"] for one in report.failures} == {
         **dict.fromkeys("dful", "there is no such file"),
-        "e": "the path is empty",
-        "items.csv/5": "the row of img/0.jpg has no id",
+        "img/0.jpg (no id)": "its row has no id",
     }
     assert not place.build("items.csv").published
-    assert counts(place.put({"img/later.jpg": photo(5)}).build("items.csv")) == (1, 0, 0, 3, 5)
+    assert counts(place.put({"img/later.jpg": photo(5)}).build("items.csv")) == (1, 0, 0, 3, 4)
 
 
 def test_malformed_s3_paths_are_dead_paths(s3, disk):

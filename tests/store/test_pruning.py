@@ -22,7 +22,8 @@ import contextlib, os, sys, btc_dask
 class Fatal(btc_dask.Monitor):
     @contextlib.contextmanager
     def stage(self, name, total):
-        yield lambda _: name in ("Writing", "Finding neighbours", "Comparing pixels") and os.kill(os.getpid(), 9)
+        is_last = name in ("Writing", "Finding neighbours", "Comparing pixels")
+        yield lambda _: is_last and os.kill(os.getpid(), 9)
 source, index, out = sys.argv[1:]
 """
 JOBS = {

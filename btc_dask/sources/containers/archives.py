@@ -20,7 +20,8 @@ from btc_dask.sources.containers.tar import Member
 from btc_dask.sources.entries import entries, unlisted
 from btc_dask.sources.files import open_file
 from btc_dask.sources.kinds import Kind, folder_of, is_clutter, kind_of
-from btc_dask.sources.tables.formats import columns_of, fields_bytes, json_cells
+from btc_dask.sources.tables.batches import columns_of, fields_bytes
+from btc_dask.sources.tables.json_lines import json_cells
 from btc_dask.storage.batching import batched
 from btc_dask.storage.columns import column_name
 from btc_dask.storage.location import File, Location

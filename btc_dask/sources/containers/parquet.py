@@ -6,14 +6,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from btc_dask.errors import ArchivedError, ImageError
 from btc_dask.sources.entries import entries, unlisted
 from btc_dask.sources.files import open_file
 from btc_dask.sources.kinds import Kind
 from btc_dask.sources.settings import SourceOptions
-from btc_dask.sources.tables.batches import Required
-from btc_dask.sources.tables.formats import holds_bytes, open_parquet, parquet_metadata
+from btc_dask.sources.tables.batches import named_by
+from btc_dask.sources.tables.columnar import holds_bytes, open_parquet, parquet_metadata, with_partitions
 from btc_dask.storage.batching import BATCH_BYTES
 from btc_dask.storage.columns import as_text, column_name
 from btc_dask.storage.location import File, Location
@@ -31,7 +32,7 @@ def image_column(schema: pa.Schema, options: SourceOptions) -> str | None:
     candidates = {column_name(field.name): field.name for field in schema if holds_bytes(field.type)}
     candidates.pop("id", None)
     if options.path_column:
-        return candidates.get(column_name(options.path_column))
+        return candidates.get(column_name(options.path_column[0]))
     usual = [candidates[name] for name in _USUAL_NAMES if name in candidates]
     if not usual and "path" in map(column_name, schema.names) and "bytes" not in candidates:
         return None
@@ -51,25 +52,50 @@ def list_parquet(root: Location, file: File, options: SourceOptions) -> Iterator
     id_column, start = column_name(options.id_column or "id"), 0
     try:
         parquet = _open(location, file.size)
-        if image_column(parquet.schema_arrow, options) is None:
+        if (column := image_column(parquet.schema_arrow, options)) is None:
             return
+        has_image = _has_image(parquet, column)
         typical = file.size // max(parquet.metadata.num_rows, 1)
         for table in parquet_metadata(parquet, location):
             rows, start = range(start, start + len(table)), start + len(table)
+            table = with_partitions(table, file.path)
             metadata = dict(zip(table.column_names, table.columns, strict=True))
             ids, reasons = pa.array([f"{file.path}/{row}" for row in rows]), None
             if id_column in metadata and not options.ids_are_products:
                 named = as_text(metadata.pop(id_column), id_column).combine_chunks()
                 ids, reasons = pc.coalesce(named, ids), pc.if_else(named.is_null(), "the row has no id", None)
             elif options.id_column and id_column not in metadata:
-                raise Required(id_column, "--id-column").missing(location, metadata)
-            yield entries(
-                {**shared, "id": ids, "_offset": rows, "_length": typical, "_reason": reasons}, metadata
-            )
+                raise named_by("--id-column", id_column).missing(location, metadata)
+            fields = {"id": ids, "_offset": rows, "_length": typical, "_reason": reasons}
+            yield entries(shared | fields, metadata).filter(has_image[rows.start : rows.stop])
     except BROKEN as error:
         yield unlisted(file, Kind.PARQUET, f"the Parquet file is broken: {error}")
     except ArchivedError as error:
         yield unlisted(file, Kind.PARQUET, str(error), retry=True)
+
+
+def _has_image(parquet: pq.ParquetFile, column: str) -> NDArray[np.bool_]:
+    """img2dataset keeps a row for each failed download. The images are read only if nothing else tells."""
+    flags = [np.zeros(0, bool)]
+    for number in range(parquet.num_row_groups):
+        group = parquet.metadata.row_group(number)
+        leaves = (group.column(at) for at in range(group.num_columns))
+        known = next(
+            (one.statistics for one in leaves if one.path_in_schema in (column, f"{column}.bytes")), None
+        )
+        empty, found = known.null_count if known else None, np.ones(group.num_rows, bool)
+        if empty and "status" in parquet.schema_arrow.names:
+            status = parquet.read_row_group(number, ["status"], use_threads=False)["status"]
+            found = np.array([one == "success" for one in status.to_pylist()], bool)
+        if empty != (~found).sum():
+            batches = parquet.iter_batches(_at_once(group), [number], [column], use_threads=False)
+            found = np.concatenate([found[:0], *(np.asarray(one.column(0).is_valid()) for one in batches)])
+        flags.append(found)
+    return np.concatenate(flags)
+
+
+def _at_once(group: pq.RowGroupMetaData) -> int:
+    return min(max(BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1), 1), 32)
 
 
 def read_rows(
@@ -83,8 +109,7 @@ def read_rows(
     groups = np.searchsorted(ends, rows, side="right")
     for group in np.unique(groups).tolist():
         wanted = (np.asarray(rows)[groups == group] - (ends[group] - counts[group])).tolist()[::-1]
-        start, stored = 0, parquet.metadata.row_group(group).total_byte_size
-        at_once = min(max(BATCH_BYTES * counts[group] // max(stored, 1), 1), 32)
+        start, at_once = 0, _at_once(parquet.metadata.row_group(group))
         try:
             for batch in parquet.iter_batches(at_once, [group], [column], use_threads=False):
                 while wanted and wanted[-1] < start + len(batch):

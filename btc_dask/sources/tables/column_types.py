@@ -1,122 +1,42 @@
-"""Types for columns of text, decided over the whole table.
-
-Each batch gives `Evidence`, evidence adds up, and the sum decides. So no type depends on which rows
-came first, or on how they were split among workers.
-"""
+"""Types for columns of text, decided over the whole table."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from toolz import groupby
 
 from btc_dask.errors import OptionError, SourceError, choices_hint
-from btc_dask.sources.entries import UNTYPED
 from btc_dask.sources.settings import COLUMN_TYPES, SourceOptions
-from btc_dask.storage.columns import column_name, metadata_name, metadata_of, with_columns
-
-_MISSING = r"^(?i:n/?a|#n/a|nan|null|none|-)$"
-_BOOLEAN = r"^(?i:true|false)$"
-_LEADING_ZERO = r"^0\d+$"
-_SPACERS = " \u00a0\u202f'\u2019"  # They group thousands under either decimal mark.
-_SIGN = "[-\u2212]?"
-
-
-def _whole(grouping: str) -> str:
-    # Longer ones are codes, and a float could not hold them.
-    return rf"(0|[1-9]\d{{0,14}}|[1-9]\d{{0,2}}([{grouping}{_SPACERS}]\d{{3}}){{1,4}})"
-
-
-_MARKS = {"point": (".", ","), "comma": (",", ".")}  # For decimals, and for thousands.
-_INTEGER = {mark: f"^{_SIGN}{_whole(grouping)}$" for mark, (_, grouping) in _MARKS.items()}
-_NUMBER = {
-    mark: rf"^{_SIGN}({_whole(grouping)}([{decimal}]\d+)?|[{decimal}]\d+)([eE][+-]?\d{{1,2}})?$"
-    for mark, (decimal, grouping) in _MARKS.items()
-}
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """How many of a column's cells, of those that are not empty, read as each type."""
-
-    cells: int = 0
-    booleans: int = 0
-    leading_zeros: int = 0
-    #: With a decimal point, and then with a decimal comma.
-    point_integers: int = 0
-    point_numbers: int = 0
-    comma_integers: int = 0
-    comma_numbers: int = 0
-    #: Numbers with a mark, in files where only a point can be the decimal mark.
-    bound_to_point: int = 0
-    #: The lowest cell that is no number, and the lowest that the two marks read differently.
-    odd: str = ""
-    ambiguous: str = ""
-
-    @property
-    def mark(self) -> str | None:
-        """The decimal mark, if this is a column of numbers that shows it."""
-        if (
-            self.point_numbers == self.comma_numbers
-            or 2 * max(self.point_numbers, self.comma_numbers) <= self.cells
-        ):
-            return None
-        return "point" if self.point_numbers > self.comma_numbers else "comma"
+from btc_dask.sources.tables.dates import ORDERS, as_iso
+from btc_dask.sources.tables.evidence import BOOLEAN, Evidence
+from btc_dask.sources.tables.numbers import as_numbers, has_thousandths, split_prices, symbol_of
+from btc_dask.storage.columns import column_name, metadata_name, with_columns
 
 
 @dataclass(frozen=True)
 class ColumnType:
-    name: str  # One of COLUMN_TYPES, or "empty" while there is nothing to go by.
-    #: The decimal mark, where the table, the user or an earlier run has shown it.
-    mark: str | None = None
+    #: One of COLUMN_TYPES. The next run decides anew if it is "empty" or "ambiguous date".
+    name: str
+    #: The decimal mark or the order of a date, where the table, the user or an earlier run has shown it.
+    notation: str | None = None
     #: Some cells do not fit. They become null, and their text is kept in `<column>_text`.
     has_odd_cells: bool = False
+    #: The spellings of its one currency.
+    currency: tuple[str, ...] = ()
 
 
 Types = dict[str, ColumnType]
 
 
-def gather_evidence(table: pa.Table, decimal_commas: bool = False) -> dict[str, Evidence]:
-    untyped = (name for name in metadata_of(table.schema) if table[name].type == UNTYPED)
-    return {name: _evidence(table[name], decimal_commas) for name in untyped}
-
-
-def _evidence(column: pa.ChunkedArray, decimal_commas: bool) -> Evidence:
-    distinct = column.drop_null().value_counts()
-    distinct = distinct.filter(pc.invert(pc.match_substring_regex(distinct.field("values"), _MISSING)))
-    values, counts = distinct.field("values"), distinct.field("counts").to_numpy()
-
-    def fits(pattern: str) -> Any:
-        return pc.match_substring_regex(values, pattern).to_numpy(zero_copy_only=False)
-
-    has_mark, boolean = fits("[.,]"), fits(_BOOLEAN)
-    point_integer, point = fits(_INTEGER["point"]), fits(_NUMBER["point"])
-    comma_integer, comma = (
-        fits(kind["comma"]) & (decimal_commas | ~has_mark) for kind in (_INTEGER, _NUMBER)
-    )
-    masks = (
-        boolean,
-        fits(_LEADING_ZERO),
-        point_integer,
-        point,
-        comma_integer,
-        comma,
-        point & has_mark & (not decimal_commas),
-    )
-    examples = (~(point | comma | boolean), point & comma & has_mark)
-    fields: list[Any] = [
-        int(counts.sum()),
-        *(int(counts[mask].sum()) for mask in masks),
-        *((pc.min(values.filter(mask)).as_py() or "")[:60] for mask in examples),
-    ]
-    return Evidence(*fields)
-
-
 def decide_types(
-    evidence: Mapping[str, Evidence], stored: dict[str, str], marks: dict[str, str], options: SourceOptions
+    evidence: Mapping[str, Evidence],
+    stored: dict[str, str],
+    notations: dict[str, str],
+    options: SourceOptions,
 ) -> tuple[Types, list[str]]:
-    """Each column's type and any warnings, given the last version's types and marks, and the user's."""
+    """Each column's type and any warnings, given the last version's types and notations, and the user's."""
     forced = {column_name(name): kind.lower() for name, kind in (options.column_types or {}).items()}
     for name, kind in forced.items():
         if kind not in COLUMN_TYPES:
@@ -133,71 +53,139 @@ def decide_types(
     table_mark = shown.pop() if len(shown) == 1 else None
     types = {}
     for name, found in evidence.items():
-        mark = found.mark or options.decimal or marks.get(name) or table_mark
-        types[name] = _decide(name, found, mark, stored.get(name), forced.get(name), warnings)
+        decision = _Decision(name, found, stored.get(name), forced.get(name), warnings)
+        earlier = notations.get(name)
+        if decision.settled == "text" or not found.cells:
+            types[name] = ColumnType(decision.settled or "empty", earlier)
+        elif decision.is_about_dates:
+            types[name] = decision.date(earlier if earlier in ORDERS else None)
+        else:
+            earlier = None if earlier in ORDERS else earlier
+            types[name] = decision.number(
+                found.mark or options.decimal or earlier or _by_price(found) or table_mark
+            )
     return types, warnings
 
 
-def _decide(
-    name: str, found: Evidence, mark: str | None, stored: str | None, forced: str | None, warnings: list[str]
-) -> ColumnType:
-    settled = forced or (stored if stored in COLUMN_TYPES else None)
-    if settled == "text" or not found.cells:
-        return ColumnType(settled or "empty")
-    integers, numbers = found.point_integers, found.point_numbers
-    if mark == "comma":
-        integers, numbers = found.comma_integers, found.comma_numbers
-    if settled == "boolean" or (not settled and found.booleans > numbers):
-        kind, fitting = "boolean", found.booleans
-    elif forced == "integer" or (settled != "number" and integers == numbers):
-        kind, fitting = "integer", integers
-    else:
-        kind, fitting = "number", numbers
-    odd, way_out = found.cells - fitting, f"--column-types {name}="
-    example = f' such as "{found.odd}"' if found.odd else ""
-    if not settled and (found.leading_zeros or odd > max(1, found.cells / 100) or odd >= fitting):
-        if fitting > odd and not found.leading_zeros:
-            warnings.append(f'"{name}" stays text for {odd:,} cells{example}; {way_out}{kind} overrides')
-        return ColumnType("text")
-    if odd > fitting and not forced:
-        raise SourceError(
-            f'"{name}" is stored as {settled}, but {odd:,} of {found.cells:,} cells are text{example}; '
-            f"correct the table, or accept that with {way_out}text"
-        )
-    if mark == "comma" and found.bound_to_point:
-        raise SourceError(
-            f'"{name}" has decimal commas in some files and points in others; use one throughout'
-        )
-    if found.ambiguous and not mark:
-        raise SourceError(
-            f'"{name}" has "{found.ambiguous}", where the mark may be for decimals or for thousands; '
-            "say which with --decimal point or --decimal comma"
-        )
-    if odd:
-        warnings.append(f'"{name}" is {kind}, but {odd:,} cell(s){example} are not; see "{name}_text"')
-    return ColumnType(kind, mark, odd > 0)
+def _by_price(found: Evidence) -> str | None:
+    """Few currencies have thousandths, so $1,200 and 1.200 € are both whole."""
+    if found.ambiguous and found.currencies and not any(map(has_thousandths, found.currencies)):
+        return {found.point_integers: "point", found.comma_integers: "comma"}.get(found.point_numbers)
+    return None
+
+
+@dataclass(frozen=True)
+class _Decision:
+    name: str
+    found: Evidence
+    stored: str | None
+    forced: str | None
+    warnings: list[str]
+
+    @property
+    def settled(self) -> str | None:
+        kind = self.forced or (self.stored if self.stored in COLUMN_TYPES else None)
+        return "date" if kind in ORDERS else kind
+
+    @property
+    def is_about_dates(self) -> bool:
+        dates = max(self.found.dmy_dates, self.found.mdy_dates)
+        return self.settled == "date" if self.settled else 2 * dates > self.found.cells
+
+    def date(self, earlier: str | None) -> ColumnType:
+        found, fitting = self.found, {"dmy": self.found.dmy_dates, "mdy": self.found.mdy_dates}
+        shown = None if fitting["dmy"] == fitting["mdy"] else max(fitting, key=fitting.__getitem__)
+        order = self.forced if self.forced in ORDERS else shown or earlier
+        if found.ambiguous_date and not order:
+            self.warnings.append(
+                f'"{self.name}" has dates such as "{found.ambiguous_date}" and none that shows whether '
+                "the day comes first, so it cannot be filtered on; say which with "
+                f"--column-types {self.name}=dmy or {self.name}=mdy"
+            )
+            return ColumnType("ambiguous date")
+        return self._unless_odd("date", fitting[order or "dmy"], order)
+
+    def number(self, mark: str | None) -> ColumnType:
+        name, found, settled = self.name, self.found, self.settled
+        integers, numbers = found.point_integers, found.point_numbers
+        if mark == "comma":
+            integers, numbers = found.comma_integers, found.comma_numbers
+        if settled == "boolean" or (not settled and found.booleans > numbers):
+            return self._unless_odd("boolean", found.booleans, None)
+        is_whole = self.forced == "integer" or (settled != "number" and integers == numbers)
+        kind, fitting = ("integer", integers) if is_whole else ("number", numbers)
+        currency, *others = self._currencies()
+        if others and 2 * fitting > found.cells:
+            mixed = f'"{name}" mixes the currencies {", ".join(one[0] for one in [currency, *others][:5])}'
+            if not settled:
+                self.warnings.append(
+                    f"{mixed}, so it stays text; --column-types {name}=number keeps the first"
+                )
+                return ColumnType("text")
+            self.warnings.append(f"{mixed}; only prices in the first are compared")
+        foreign = sum(count for one, count in found.currencies.items() if one not in currency)
+        decided = self._unless_odd(kind, fitting, mark, foreign)
+        if decided.name != "text" and mark == "comma" and found.bound_to_point:
+            raise SourceError(f'"{name}" has both decimal commas and decimal points; use one throughout')
+        if decided.name != "text" and found.ambiguous and not mark:
+            raise SourceError(
+                f'"{name}" has "{found.ambiguous}", where the mark may be for decimals or for thousands; '
+                "say which with --decimal point or --decimal comma"
+            )
+        return ColumnType(decided.name, decided.notation, decided.has_odd_cells, currency)
+
+    def _currencies(self) -> list[tuple[str, ...]]:
+        """The spellings of each, the commonest first."""
+        counts = self.found.currencies
+        if len(counts) < 2:
+            return [tuple(counts)]
+        groups = map(tuple, groupby(symbol_of, sorted(counts)).values())
+        return sorted(groups, key=lambda spellings: -sum(map(counts.__getitem__, spellings)))
+
+    def _unless_odd(self, kind: str, fitting: int, notation: str | None, foreign: int = 0) -> ColumnType:
+        name, found = self.name, self.found
+        odd, way_out = found.cells - fitting, f"--column-types {name}="
+        example = f' such as "{found.odd}"' if found.odd else ""
+        if not self.settled and (found.leading_zeros or odd > max(1, found.cells / 100) or odd >= fitting):
+            if fitting > odd and not found.leading_zeros:
+                self.warnings.append(
+                    f'"{name}" stays text for {odd:,} cells{example}; {way_out}{kind} overrides'
+                )
+            return ColumnType("text")
+        if odd > fitting and not self.forced:
+            raise SourceError(
+                f'"{name}" is stored as {self.settled}, but {odd:,} of {found.cells:,} cells are text'
+                f"{example}; correct the table, or accept that with {way_out}text"
+            )
+        if odd := odd + foreign:
+            self.warnings.append(
+                f'"{name}" is {kind}, but {odd:,} cell(s){example} are not; see "{name}_text"'
+            )
+        return ColumnType(kind, notation, odd > 0)
 
 
 def apply_types(table: pa.Table, types: Types) -> pa.Table:
     for name, kind in types.items():
-        text = table[name].cast(pa.string())
-        if kind.name in {"text", "empty"}:
-            table = with_columns(table, {name: text})
-            continue
-        mark = kind.mark or "point"
-        pattern, target = {
-            "boolean": (_BOOLEAN, pa.bool_()),
-            "integer": (_INTEGER[mark], pa.int64()),
-            "number": (_NUMBER[mark], pa.float64()),
-        }[kind.name]
-        fits, (decimal, grouping) = pc.match_substring_regex(text, pattern), _MARKS[mark]
-        cells = pc.replace_substring_regex(pc.if_else(fits, text, None), f"[{grouping}{_SPACERS}]", "")
-        cells = pc.replace_substring(pc.replace_substring(cells, decimal, "."), "\u2212", "-")
-        table = with_columns(table, {name: cells.cast(target)})
+        cells = text = table[name].cast(pa.string())
+        if kind.name in ("boolean", "integer", "number", "date"):
+            distinct = pc.dictionary_encode(text.combine_chunks())
+            cells = _typed(distinct.dictionary, kind).take(distinct.indices)
+        table = with_columns(table, {name: cells})
         if kind.has_odd_cells:
             if f"{name}_text" in table.column_names:
                 raise SourceError(
                     f'"{name}" has cells that are no {kind.name}; pass --column-types {name}=text'
                 )
-            table = table.append_column(f"{name}_text", pc.if_else(fits, None, text))
+            table = table.append_column(f"{name}_text", pc.if_else(cells.is_null(), text, None))
     return table
+
+
+def _typed(text: pa.Array, kind: ColumnType) -> pa.Array:
+    if kind.name == "date":
+        return as_iso(text, kind.notation or "dmy")
+    if kind.name == "boolean":
+        return pc.if_else(pc.match_substring_regex(text, BOOLEAN), text, None).cast(pa.bool_())
+    if kind.currency:
+        amounts, currencies = split_prices(text)
+        text = pc.if_else(pc.is_in(currencies, pa.array(kind.currency)), amounts, text)
+    return as_numbers(text, kind.notation or "point", whole=kind.name == "integer")

@@ -2,21 +2,21 @@
 
 import importlib.util
 import re
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, zip_longest
+from contextlib import suppress
+from itertools import chain, islice
 from typing import Any
 
-import pyarrow as pa
-
 from btc_dask.errors import SourceError
-from btc_dask.sources.tables.batches import Batch, Required, cleaned, header_names
-from btc_dask.storage.batching import batched
+from btc_dask.sources.tables.batches import HEADER_WITHIN, Batch, Required, header_names, tables_of
 from btc_dask.storage.columns import column_name
-from btc_dask.storage.location import Location
 
 _DELIMITERS = ",;\t|"
-_HEADER_WITHIN = 50  # Lines.
-_CELL_BYTES = 8  # What even an empty one takes.
+_QUOTED, _OPEN = re.compile(r' *"((?:[^"]+|"")*+)" *'), re.compile(r' *"(?:[^"]+|"")*+')
+
+#: A row's cells, and the lines that it took.
+Rows = Iterator[tuple[list[str], list[str]]]
 
 
 def _own_parser() -> Any:
@@ -31,8 +31,8 @@ def _own_parser() -> Any:
 _CSV = _own_parser()
 
 
-def csv_batches(text: Iterator[str], origin: Location, required: Required) -> Iterator[Batch]:
-    head = list(islice(text, _HEADER_WITHIN))
+def csv_batches(text: Iterable[str], origin: object, required: Required) -> Iterator[Batch]:
+    """The `text` is read more than once."""
     line, open_from = 0, None  # Where the last whole row ended; and the last cell, if no line end follows it.
 
     def rows() -> Iterator[list[str]]:
@@ -51,27 +51,27 @@ def csv_batches(text: Iterator[str], origin: Location, required: Required) -> It
         open_from = last
 
     try:
+        head = list(islice(text, HEADER_WITHIN))
         line, delimiter = _find_header(head, origin, required)
-        reader = _records(chain(head[line:], text), delimiter)
-        header, lines = next(reader)
-        line, names = line + len(lines), header_names(header, origin)
-        for batch in batched(rows(), lambda row: len("".join(row)) + _CELL_BYTES * len(header)):
-            cells = list(zip_longest(*batch, fillvalue=""))
-            cells += [("",) * len(batch)] * (len(names) - len(cells))
-            columns = {name: cleaned(column) for name, column in zip(names, cells, strict=True)}
-            for name, written in zip(names, header, strict=True):
-                if not written.strip() and columns[name].null_count == len(batch):
-                    del columns[name]
-            yield Batch(pa.table(columns), delimiter != ",", () if open_from is None else names[open_from:])
+        header, lines = next(_records(head[line:], delimiter))
+        line, names = line + len(lines), header_names(header, origin, required)
+        if delimiter == "\t":
+            seen = Counter(quoting=lines[0].count('"'))
+            with suppress(_CSV.Error):  # The reading proper meets it too, and knows the line.
+                deque(_tab_records(islice(text, line, None), len(header), seen, is_trial=True), 0)
+            reader = _tab_records(islice(text, line, None), len(header), seen, is_trial=False)
+        else:
+            reader = _records(islice(text, line, None), delimiter)
+        for table in tables_of(header, names, rows()):
+            yield Batch(table, delimiter != ",", () if open_from is None else names[open_from:])
     except _CSV.Error as error:
         raise SourceError(f"{origin}, line {line + 1}: {error}") from None
 
 
-def _records(lines: Iterable[str], delimiter: str) -> Iterator[tuple[list[str], list[str]]]:
-    """Each row, and the lines that it took.
+def _records(lines: Iterable[str], delimiter: str) -> Rows:
+    """A stray quote within a line is read as spreadsheets read it.
 
-    A stray quote within a line is read as spreadsheets read it. One that is never closed would swallow
-    the rows after it, so a row of several lines must be quoted properly.
+    One that is never closed would swallow the rows after it, so a row of several lines needs proper quotes.
     """
     taken: list[str] = []
 
@@ -91,7 +91,55 @@ def _records(lines: Iterable[str], delimiter: str) -> Iterator[tuple[list[str], 
         taken.clear()
 
 
-def _find_header(lines: Sequence[str], origin: Location, required: Required) -> tuple[int, str]:
+def _tab_records(lines: Iterator[str], width: int, seen: Counter[str], is_trial: bool) -> Rows:
+    """Some programs quote cells between tabs, and others write a quote like any letter.
+
+    A trial counts the signs of either in `seen`. They decide whether `"Classic"` keeps its quotes.
+    """
+    keeps_quotes, ahead = seen["stray"] and not seen["quoting"], deque[str]()
+
+    def upcoming() -> Iterator[str]:
+        for line in lines:
+            yield line
+            while ahead:
+                yield ahead.popleft()
+
+    def unquoted(cell: str) -> str:
+        if not (match := _QUOTED.fullmatch(cell)):
+            seen["stray"] += '"' in cell
+            return cell
+        seen["quoting"] += '""' in match[1]
+        return cell if keeps_quotes else match[1].replace('""', '"')
+
+    for line in (rest := upcoming()):
+        if '"' not in line:
+            if not is_trial:
+                yield line.rstrip("\r\n").split("\t"), [line]
+            continue
+        cells = line.rstrip("\r\n").split("\t")
+        opened = next((at for at, cell in enumerate(cells) if _OPEN.fullmatch(cell)), None)
+        while opened is not None and not (ahead and ahead[-1].strip()) and (following := next(lines, "")):
+            ahead.append(following)
+        if opened is None or _are_rows(line, ahead[-1] if ahead else "", opened, width):
+            yield list(map(unquoted, cells)), [line]
+        else:
+            seen["quoting"] += 1
+            yield next(_records(chain([line], rest), "\t"))
+
+
+def _are_rows(line: str, following: str, opened: int, width: int) -> bool:
+    """Whether a line with an open quote in some cell, and the next, have too many tabs to be one row."""
+    if len(line.rstrip().split("\t")) > width:
+        return False
+    tabs = line.count("\t")
+    if not following.strip():
+        return tabs + 1 >= width and line[-1] in "\r\n"
+    more = following.count("\t")
+    is_indented = following[0] == "\t" and min(tabs, more) + 1 < width
+    return tabs + more >= width and more >= opened and not is_indented
+
+
+def _find_header(lines: Sequence[str], origin: object, required: Required) -> tuple[int, str]:
     """The first line with the required column, past any title, and the separator that shows it."""
     widest: list[str] = []
     for number, line in enumerate(lines):
@@ -101,8 +149,7 @@ def _find_header(lines: Sequence[str], origin: Location, required: Required) -> 
         widest = max(
             widest, *([cell for cell in cells if cell.strip()] for cells in splits.values()), key=len
         )
-        found = [one for one, cells in splits.items() if required.column in map(column_name, cells)]
-        if found:
+        if found := [one for one, cells in splits.items() if required.fits(list(map(column_name, cells)))]:
             delimiter = max(found, key=lambda one: len(splits[one]))
             return number, delimiter if len(splits[delimiter]) > 1 else "\t"  # One column: commas are text.
     raise required.missing(origin, widest)

@@ -1,161 +1,121 @@
-"""A table with a column of paths, as entries."""
+"""A table of paths as entries, or an export as the rows that its products' entries will be made from."""
 
-import hashlib
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from btc_dask.errors import OptionError, SourceError
+from btc_dask.errors import OptionError
 from btc_dask.sources.entries import entries
-from btc_dask.sources.files import describe_all, may_exist
+from btc_dask.sources.exports.platforms import Layout, recognised
+from btc_dask.sources.exports.rows import PRODUCT, marked, product_rows
 from btc_dask.sources.kinds import Kind
-from btc_dask.sources.source import FORBIDDEN, Source
-from btc_dask.sources.tables.batches import OPEN_IN_TABLE, Batch, Required, with_open_end
+from btc_dask.sources.settings import SourceOptions
+from btc_dask.sources.source import Source
+from btc_dask.sources.tables.batches import OPEN_IN_TABLE, Batch, Required, named_by, with_open_end
+from btc_dask.sources.tables.columnar import PARTITION
 from btc_dask.sources.tables.formats import read_table
+from btc_dask.sources.tables.locating import check_paths
+from btc_dask.sources.tables.photos import ROW, mentions, places, tidied
 from btc_dask.storage.columns import as_text, column_name, metadata_name, with_columns
 from btc_dask.storage.location import File, Location
-from btc_dask.storage.redaction import redact, redact_image_url, unsigned
-from btc_dask.storage.urls import is_web_url
-
-_PATHS_CHECKED = 25
+from btc_dask.storage.redaction import redact_image_url
 
 
 def list_rows(source: Source, file: File) -> Iterator[Batch]:
-    """Entries for one file of a table. Relative paths are given from the source's root."""
-    options, location = (
-        source.options,
-        source.location if source.location.is_web else source.folder / file.path,
-    )
-    required = Required(column_name(options.path_column or "path"), "--path-column")
-    folder, start = "" if options.image_root else posixpath.dirname(file.path), 0
-    on_web = source.root.is_web
-    for batch in read_table(location, file, required):
-        paths = [
-            _tidy(path, folder, on_web) if path else "" for path in _text(batch.table, required, location)
-        ]
+    """For one file of a table. Relative paths are given from the source's root."""
+    options = source.options
+    origin = source.location if source.location.is_web else source.folder / file.path
+    columns = list(map(column_name, options.path_column)) or ["path"]
+    required = Required(columns, "name one with --path-column", options.takes_exports, are_photos=True)
+    folder, start = "" if options.image_root else posixpath.dirname(PARTITION.sub("", file.path)), 0
+    for batch in read_table(origin, file, required, options.encoding):
+        table, layout = batch.table, _layout(batch, columns, options, origin)
+        found = mentions(table, layout.photos if layout else columns)
+        rows, paths = found[ROW].to_numpy(), tidied(found["_file"].to_pylist(), folder, source)
         if start == 0:
-            _check_paths(location, source, paths)
-        table = _entries(batch.table, paths, f"{file.path}/", start, location, source)
-        names = {name: metadata_name(name) for name in batch.table.column_names}
-        yield replace(batch, table=with_open_end(table, OPEN_IN_TABLE, batch, names, location))
-        start += len(paths)
+            check_paths(origin, source, paths)
+        stamps = [None] * len(paths)
+        if options.fingerprint_column:
+            stamps = (
+                _text(table, "--fingerprint-column", options.fingerprint_column, origin)
+                .take(rows)
+                .to_pylist()
+            )
+        found, start = with_columns(found, places(paths, stamps, source)), start + len(paths)
+        names = {name: metadata_name(name) for name in table.column_names}
+        if layout:
+            table = product_rows(
+                table.drop_columns([one for one in layout.photos if one in names]), layout, found
+            )
+            yield marked(batch, table, layout, OPEN_IN_TABLE, origin)
+            continue
+        listed = _entries(table.drop_columns([one for one in columns if one in names]), found, origin, source)
+        if len(rows) and rows[-1] == len(table) - 1:
+            listed = with_open_end(listed, OPEN_IN_TABLE, batch, names, origin)
+        elif batch.open_cells:
+            batch = replace(batch, cut_off=str(origin))
+        yield replace(batch, table=listed, without_photo=len(table) - len(np.unique(rows)))
 
 
-def _text(table: pa.Table, required: Required, origin: Location) -> list[str | None]:
-    if required.column not in table.column_names:
-        raise required.missing(origin, table.column_names)
-    return as_text(table[required.column], required.column).to_pylist()
+def _layout(batch: Batch, columns: list[str], options: SourceOptions, origin: Location) -> Layout | None:
+    """None for a plain table, whose every row stands by itself."""
+    header = batch.table.column_names
+    named = {"parent": options.parent_column, "head": options.head_column, "view": options.view_column}
+    parts: dict[str, Any] = {part: column_name(name) for part, name in named.items() if name}
+    if not batch.has_optional_fields:
+        for part, name in [*parts.items(), *(("path", one) for one in columns if options.path_column)]:
+            _cells(batch.table, f"--{part}-column", name, origin)
+    if options.takes_exports and "path" not in header and (platform := recognised(header)):
+        if options.id_column:
+            raise OptionError(
+                f"{origin} is a {platform.name} export, whose photos are named by their paths; "
+                "pass --id-column '', or read it as a plain table by naming a --path-column"
+            )
+        return replace(platform, **parts)
+    if not parts:
+        return None
+    key = column_name(options.product_column or options.id_column or "id")
+    _cells(batch.table, "--product-column", key, origin)
+    return Layout("", tuple(columns), (key,), **parts)
 
 
-def _entries(
-    table: pa.Table, paths: list[str], prefix: str, start: int, origin: Location, source: Source
-) -> pa.Table:
-    """A row with no id is named by `prefix` and its number, which counts from `start`."""
-    options, on_web = source.options, source.root.is_web
-    shown = [redact_image_url(path) if on_web or "://" in path else path for path in paths]
-    id_column = column_name(options.id_column or "id")
-    ids: Sequence[str | None] = shown
-    used = {column_name(options.path_column or "path")}
+def _cells(table: pa.Table, flag: str, name: str, origin: Location) -> pa.ChunkedArray:
+    if (name := column_name(name)) not in table.column_names:
+        raise named_by(flag, name).missing(origin, table.column_names)
+    return table[name]
+
+
+def _text(table: pa.Table, flag: str, name: str, origin: Location) -> pa.ChunkedArray:
+    return as_text(_cells(table, flag, name, origin), name)
+
+
+def _entries(table: pa.Table, found: pa.Table, origin: Location, source: Source) -> pa.Table:
+    """A row's further photos are `id#2` and so on, and have the row as their `PRODUCT`."""
+    options, rows, files = source.options, found[ROW].to_numpy(), found["_file"].combine_chunks()
+    id_column, numbers = (
+        column_name(options.id_column or "id"),
+        np.arange(len(rows)) - rows.searchsorted(rows),
+    )
+    has_several, ids, reasons = bool(numbers.any()), files, found["_reason"]
+    table = table.take(rows) if has_several or len(rows) < len(table) else table
+    firsts = files.take(rows.searchsorted(rows))
     if not options.ids_are_products and (options.id_column or id_column in table.column_names):
-        ids = _text(table, Required(id_column, "--id-column"), origin)
-        ids = [one and redact_image_url(one) for one in ids] if on_web else ids
-        used.add(id_column)
-    stamps: Sequence[str | None] = [None] * len(paths)
-    if options.fingerprint_column:
-        cells = _text(
-            table, Required(column_name(options.fingerprint_column), "--fingerprint-column"), origin
-        )
-        stamps = [
-            _digest(cell) if cell and ("@" in cell or "=" in cell) and redact(cell) != cell else cell
-            for cell in cells
-        ]
-    # Only its server can say whether the image behind such a URL has changed.
-    unstamped = [not stamp and is_web_url(path) for stamp, path in zip(stamps, paths, strict=True)]
-    fields = {
-        "id": [one or f"{prefix}{row}" for row, one in enumerate(ids, start)],
-        "_file": shown,
-        "_kind": Kind.FILE,
-        "_secret": [
-            source.seal.close(path) if path != public else None
-            for path, public in zip(paths, shown, strict=True)
-        ],
-        "_fingerprint": [
-            _digest(unsigned(path)) if is_web else stamp
-            for stamp, path, is_web in zip(stamps, paths, unstamped, strict=True)
-        ],
-        "_validators": ["" if is_web else None for is_web in unstamped],
-        "_reason": [_problem(path, one, source) for path, one in zip(shown, ids, strict=True)],
-    }
-    return entries(fields, {name: table[name] for name in table.column_names if name not in used})
-
-
-def _problem(path: str, item: str | None, source: Source) -> str | None:
-    if not path:
-        return "the path is empty"
-    if not item:
-        return f"the row of {path} has no id"
-    return None if source.may_name(path) else FORBIDDEN
-
-
-def _tidy(path: str, folder: str, on_web: bool) -> str:
-    if "://" in path:
-        return path
-    path, mark, query = path.partition("?") if on_web else (path, "", "")
-    return posixpath.normpath(posixpath.join(folder, path.replace("\\", "/"))) + mark + query
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-
-def _resolved(root: Location, path: str) -> Location | None:
-    """None for a path that no file system could take."""
-    if "\0" in path or max(map(len, path.encode().split(b"/"))) >= (256 if root.is_local else 1024):
-        return None
-    try:
-        return root.resolve(path)
-    except OptionError:
-        return None
-
-
-def _check_paths(table: Location, source: Source, paths: Sequence[str]) -> None:
-    """Stop a job whose paths all start from the wrong place, before it has done any work."""
-    filled, root = [path for path in paths if path and source.may_name(path)], source.root
-    sample = filled[:: max(len(filled) // _PATHS_CHECKED, 1)]
-    if not sample or any(map(is_web_url, sample)):
-        return
-    places = list(filter(None, (_resolved(root, path) for path in sample)))
-    if not (
-        root.is_web
-        or any(map(may_exist, places) if source.options.fingerprint_column else describe_all(places))
-    ):
-        raise SourceError(
-            f"none of {len(sample)} paths tried from {table} exists, "
-            f'such as "{redact(sample[0])}" from {root}; '
-            "name the folder that they start from with --image-root"
-        )
-
-
-def locate(table: pa.Table, source: Source) -> pa.Table:
-    """Give a size and a fingerprint to the entries that have none, and a failure to dead paths."""
-    unknown = pc.and_(table["_fingerprint"].is_null(), table["_reason"].is_null())
-    asked, root = table.filter(unknown), source.root
-    paths = map(source.path_of, asked["_file"].to_pylist(), asked["_secret"].to_pylist())
-    places = [_resolved(root, path) for path in paths]
-    stored = [one for one in places if one and not one.is_web]
-    files = dict(zip(stored, describe_all(stored), strict=True))
-    found = [
-        one and (File(one.path, 0, _digest(unsigned(one.path))) if one.is_web else files[one])
-        for one in places
-    ]
-    learned = {
-        "_size": [file and (file.size or None) for file in found],
-        "_fingerprint": [file and file.fingerprint for file in found],
-        "_validators": ["" if one and one.is_web else None for one in places],
-        "_reason": [None if file else "there is no such file" for file in found],
-    }
-    asked = with_columns(asked, {name: pa.array(one, asked[name].type) for name, one in learned.items()})
-    return pa.concat_tables([asked, table.filter(pc.invert(unknown))])
+        written = _text(table, "--id-column", id_column, origin).combine_chunks()
+        if source.root.is_web:
+            written = pa.array([one and redact_image_url(one) for one in written.to_pylist()], pa.string())
+        further = pc.binary_join_element_wise(written, pa.array(numbers + 1).cast(pa.string()), "#")
+        unnamed = pc.binary_join_element_wise(files, "(no id)", " ")
+        ids, firsts = pc.coalesce(pc.if_else(numbers > 0, further, written), unnamed), written
+        reasons = pc.if_else(written.is_null(), "its row has no id", reasons)
+        table = table.drop_columns(id_column)
+    fields = dict(zip(found.column_names, found.columns, strict=True))
+    listed = entries(
+        fields | {"id": ids, "_kind": Kind.FILE, "_reason": reasons},
+        dict(zip(table.column_names, table.columns, strict=True)),
+    )
+    return listed.append_column(PRODUCT, firsts) if has_several else listed

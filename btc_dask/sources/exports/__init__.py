@@ -1,0 +1,1 @@
+"""A shop's own export, in which a product has several rows and a row several photos."""

@@ -1,0 +1,38 @@
+"""A file's bytes as lines of text."""
+
+import codecs
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import IO
+
+import webencodings
+
+from btc_dask.errors import SourceError
+
+_CHUNK_BYTES, _LONGEST_LINE = 2**20, 2**26
+
+
+@dataclass
+class Lines:
+    """Each iteration starts from the top. A byte-order mark overrides the `encoding`."""
+
+    file: IO[bytes]
+    encoding: str
+    origin: object
+    #: Whether NUL bytes were left out.
+    is_damaged: bool = False
+
+    def __iter__(self) -> Iterator[str]:
+        self.file.seek(0)
+        chunks, rest = iter(partial(self.file.read, _CHUNK_BYTES), b""), ""
+        fallback = webencodings.Encoding(self.encoding, codecs.lookup(self.encoding))
+        for text in webencodings.iter_decode(chunks, fallback, errors="strict")[0]:
+            self.is_damaged |= "\0" in text
+            *lines, rest = io.StringIO(rest + text.replace("\0", ""), newline="").readlines() or [""]
+            if len(rest) > _LONGEST_LINE:
+                raise SourceError(f"{self.origin} has a line past the limit of {_LONGEST_LINE:,} characters")
+            yield from lines
+        if rest:
+            yield rest
