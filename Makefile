@@ -37,7 +37,7 @@ ship:  ## Install from a wheel and from git, on the oldest and newest of everyth
 	.ci/ship
 
 pins:  ## Pin the newest versions. Needs uv.
-	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --upgrade \
+	uv pip compile pyproject.toml --all-extras --universal --python-version 3.15 --upgrade \
 		--no-header --no-annotate --quiet --output-file constraints.txt
 
 $(BIN)/python:

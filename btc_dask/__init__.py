@@ -4,9 +4,39 @@
 >>> btc_dask.build_index("photos", "index")  # doctest: +SKIP
 >>> btc_dask.open_index("index").search("shoe.jpg", top=10)  # doctest: +SKIP
 
-The public names are in `__init__.pyi`. Each is imported on first use, so this import is instant.
+Each name is imported on first use, so this import is instant.
 """
 
-import lazy_loader
+lazy from btc_dask.api.compression import compress, decompress
+lazy from btc_dask.api.operations import build_index, open_index, prune, rollback
+lazy from btc_dask.errors import (
+    BadIndexError,
+    BtcDaskError,
+    ImageError,
+    NotPublishedError,
+    OptionError,
+    SourceError,
+    StorageError,
+)
+lazy from btc_dask.index import Index
+lazy from btc_dask.report.gallery import Gallery
+lazy from btc_dask.runtime.monitor import Monitor
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = [
+    "BadIndexError",
+    "BtcDaskError",
+    "Gallery",
+    "ImageError",
+    "Index",
+    "Monitor",
+    "NotPublishedError",
+    "OptionError",
+    "SourceError",
+    "StorageError",
+    "build_index",
+    "compress",
+    "decompress",
+    "open_index",
+    "prune",
+    "rollback",
+]

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, wraps
-from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+from typing import Any, Self, cast
 
 import pandas as pd
 import pyarrow as pa
+lazy import dask.array
+lazy import dask.dataframe
 
 from btc_dask.kernels.distances import Metric
 from btc_dask.kernels.parts import columns_of
@@ -32,21 +34,14 @@ from btc_dask.storage.location import Location, StrPath
 from btc_dask.store import collections, maintenance, versions
 from btc_dask.store.manifest import Record
 from btc_dask.store.snapshot import chunks_of, expiry_explained
-
-if TYPE_CHECKING:
-    import dask.array
-    import dask.dataframe
-
-    from btc_dask.pairs.neighbors import NeighborsReport
-    from btc_dask.pairs.survey import Scope
+lazy from btc_dask.pairs.duplicates import duplicates
+lazy from btc_dask.pairs.neighbors import NeighborsReport, neighbors_table, write_neighbors
+lazy from btc_dask.pairs.survey import Scope
 
 
-F = TypeVar("F", bound=Callable[..., Any])
-
-
-def _monitored(method: F) -> F:
+def _monitored[F: Callable[..., Any]](method: F) -> F:
     @wraps(method)
-    def reporting(self: "Index", *arguments: Any, **options: Any) -> Any:
+    def reporting(self: Index, *arguments: Any, **options: Any) -> Any:
         with reporting_to(self._monitor):
             return method(self, *arguments, **options)
 
@@ -96,12 +91,12 @@ class Index:
         return dict(self._record.weights)
 
     @property
-    def features(self) -> "dask.array.Array":
+    def features(self) -> dask.array.Array:
         """`(items, bins)` float32, from 0 to 1: what the distances are taken between."""
         return collections.feature_array(self._chunks, self.recipe.parts)
 
     @property
-    def items(self) -> "dask.dataframe.DataFrame":
+    def items(self) -> dask.dataframe.DataFrame:
         """The ids and metadata, sorted by id, row for row with `features`."""
         return collections.item_frame(self._chunks, self._columns)
 
@@ -177,8 +172,6 @@ class Index:
         `where` limits the candidates and `for_` the queries. `options` are `same` (a column or a list),
         `approximate`, `distance` and `weights`. The frame's `attrs["recall"]` is that of a sample.
         """
-        from btc_dask.pairs.neighbors import neighbors_table
-
         settings = parse(NeighborOptions, {"top": top, **options})
         scope = self._scope(where, for_, settings.same)
         table, recall = neighbors_table(scope, self._metric(settings), settings)
@@ -189,10 +182,8 @@ class Index:
     @_monitored
     def write_neighbors(
         self, out: StrPath, top: int | None = None, *, where: Where = None, for_: Where = None, **options: Any
-    ) -> "NeighborsReport":
+    ) -> NeighborsReport:
         """`neighbors` for a whole catalogue: the workers write `out`, and an interrupted call resumes."""
-        from btc_dask.pairs.neighbors import write_neighbors
-
         settings = parse(NeighborOptions, {"top": top, **options})
         scope, file = self._scope(where, for_, settings.same), self._destinations.table(out, "neighbors")
         return write_neighbors(scope, self._metric(settings), settings, file)
@@ -213,8 +204,6 @@ class Index:
         items that match `where` take part. The one option is `threshold`. The frame's `attrs` count what
         could not be checked.
         """
-        from btc_dask.pairs.duplicates import duplicates
-
         threshold = parse(DuplicateOptions, options).threshold
         source = Location.parse(against, self._root.storage_options) if against else None
         destinations = self._destinations.sparing(source)
@@ -305,9 +294,7 @@ class Index:
     def _spec(self, columns: Sequence[str]) -> blocks.BlockSpec:
         return blocks.BlockSpec(self.recipe.parts, columns, self._snapshot.product_column)
 
-    def _scope(self, where: Where, for_: Where, same: Sequence[str] = ()) -> "Scope":
-        from btc_dask.pairs.survey import Scope
-
+    def _scope(self, where: Where, for_: Where, same: Sequence[str] = ()) -> Scope:
         columns = self._columns
         candidates = parse_filter(where, columns)
         asking = candidates if for_ is where else parse_filter(for_, columns, "--for")

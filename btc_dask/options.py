@@ -5,11 +5,9 @@ import numbers
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from btc_dask.errors import OptionError, choices_hint
-
-T = TypeVar("T")
 
 _ACCEPTED: dict[type, tuple[Any, str]] = {
     bool: (bool, "true or false"),
@@ -107,7 +105,7 @@ def checked(given: Mapping[str, Any], known: Iterable[Option]) -> dict[str, Any]
     return {name: by_name[name].check(value) for name, value in given.items() if value is not None}
 
 
-def parse(declarer: type[T], given: Mapping[str, Any]) -> T:
+def parse[T](declarer: type[T], given: Mapping[str, Any]) -> T:
     """An instance of a dataclass of options, from keyword arguments."""
     return declarer(**checked(given, options_of(declarer).values()))
 

@@ -1,6 +1,6 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t btc-dask .
-# BASE needs python3, 3.11 or later, with venv.
-ARG BASE=python:3.13-slim-trixie
+# BASE needs python3, 3.15 or later, with venv.
+ARG BASE=python:3.15-slim-trixie
 
 FROM ${BASE} AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1

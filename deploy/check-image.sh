@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds the image with buildah, and indexes a folder with it as its own user. Run it as root.
-# Without BASE it makes a Debian base with debootstrap, so that it needs no registry.
+# Without BASE it makes a Debian base with debootstrap and this Python, so that it needs no registry.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export BUILDAH_ISOLATION=chroot
@@ -12,8 +12,9 @@ if [ -z "${BASE:-}" ]; then
     BASE=btc-dask-base
     if ! buildah inspect --type image $BASE >/dev/null 2>&1; then
         container=$(buildah from scratch)
-        debootstrap --variant=minbase --include=python3,python3-venv,ca-certificates bookworm \
+        debootstrap --variant=minbase --include=ca-certificates bookworm \
             "$(buildah mount "$container")" ${DEBIAN_MIRROR:-} >"$work/debootstrap.log"
+        buildah copy --quiet "$container" "$(.venv/bin/python -c 'import sys; print(sys.base_prefix)')" /usr/local
         buildah commit --quiet --rm "$container" $BASE
         container=
     fi

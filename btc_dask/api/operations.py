@@ -1,7 +1,7 @@
 """What users do to an index as a whole: build, open, roll back and prune it."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from btc_dask.index import Index
 from btc_dask.options import checked, options_of
@@ -10,10 +10,9 @@ from btc_dask.search.settings import VERSION
 from btc_dask.storage.location import Location, StrPath
 from btc_dask.store import maintenance, versions
 from btc_dask.store.settings import Retention
-
-if TYPE_CHECKING:
-    from btc_dask.indexing.build import BuildReport
-    from btc_dask.store.pruning import PruneReport
+lazy from btc_dask.indexing.build import BuildReport, build
+lazy from btc_dask.store import pruning
+lazy from btc_dask.store.pruning import PruneReport
 
 StorageOptions = Mapping[str, Any] | None
 
@@ -25,14 +24,12 @@ def build_index(
     storage_options: StorageOptions = None,
     monitor: Monitor = SILENT,
     **options: Any,
-) -> "BuildReport":
+) -> BuildReport:
     """Create an index of `source`, or bring one up to date, and publish it as a new version.
 
     `options` are the flags of `btc-dask index` as keywords, such as `recipe="odbtc"`,
     `block_size=8` or `retrain=True`. `storage_options` go to fsspec for every URL of the job.
     """
-    from btc_dask.indexing.build import build  # A search need not import the indexing job.
-
     with reporting_to(monitor):
         return build(Location.parse(source, storage_options), Location.parse(index, storage_options), options)
 
@@ -43,7 +40,7 @@ def open_index(
     *,
     storage_options: StorageOptions = None,
     monitor: Monitor = SILENT,
-) -> "Index":
+) -> Index:
     """Open the current version, or an earlier one. The `Index` stays on it while newer ones appear."""
     root = Location.parse(index, storage_options)
     return Index(
@@ -53,7 +50,7 @@ def open_index(
 
 def rollback(
     index: StrPath, version: int, *, storage_options: StorageOptions = None, monitor: Monitor = SILENT
-) -> "Index":
+) -> Index:
     """Publish an earlier version again. The index is then held until `build_index(release=True)`."""
     root = Location.parse(index, storage_options)
     with reporting_to(monitor):
@@ -62,12 +59,10 @@ def rollback(
 
 def prune(
     index: StrPath, *, dry_run: bool = False, storage_options: StorageOptions = None, **options: Any
-) -> "PruneReport":
+) -> PruneReport:
     """Delete versions that are past their time, and what killed jobs left. Running jobs keep their files.
 
     `options` are `keep_snapshots` and `keep_days`, which replace the stored ones for this call alone.
     """
-    from btc_dask.store import pruning
-
     named = checked(options, options_of(Retention).values())
     return pruning.prune(Location.parse(index, storage_options), named, dry_run)

@@ -24,6 +24,8 @@ from btc_dask.search.settings import (
     TuneOptions,
 )
 from btc_dask.store.settings import Retention
+lazy from btc_dask.cli.pod import address_of, lead, work
+lazy from btc_dask.cli.runtime import Sizing, running
 
 _label = text_flag(
     "--label", "COLUMN", "Items with the same value here are relevant to each other.", required=True
@@ -40,8 +42,6 @@ _html = text_flag("--html", "FILE", "Also write a self-contained gallery page.")
 
 
 def _running(options: dict[str, Any]) -> AbstractContextManager[Monitor]:
-    from btc_dask.cli.runtime import running
-
     return running(options.pop("scheduler"), options.pop("workers"), options.pop("memory"))
 
 
@@ -287,9 +287,6 @@ def member(
     workers. They admit only those with the same secret in BTC_DASK_CLUSTER_KEY, of 32 characters or more.
     A worker exits with 75 if pod 0 fails or never comes.
     """
-    from btc_dask.cli.pod import address_of, lead, work
-    from btc_dask.cli.runtime import Sizing
-
     host, port = address_of(leader)
     # Read first, so that a wrong call does not wait for pods.
     context = click.get_current_context().find_root()

@@ -101,7 +101,7 @@ class Ending:
         self._exit_soon()
         raise KeyboardInterrupt
 
-    def _on_swallowed(self, swallowed: "sys.UnraisableHookArgs") -> None:
+    def _on_swallowed(self, swallowed: sys.UnraisableHookArgs) -> None:
         """Python drops what is raised in a finaliser or in a callback from C, and the job would go on."""
         if swallowed.exc_type is KeyboardInterrupt:
             self._exit_now()

@@ -2,13 +2,12 @@
 
 import copy
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import click
+lazy from dask.utils import parse_bytes
 
 from btc_dask.options import Option
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Command(click.Command):
@@ -35,7 +34,7 @@ class Group(click.Group):
     command_class = Command
 
 
-def flags(options: Iterable[Option]) -> Callable[[F], F]:
+def flags[F: Callable[..., Any]](options: Iterable[Option]) -> Callable[[F], F]:
     """A flag that is not given is None, so the library can tell it from one that was named."""
     decorators = [_flag(option) for option in options]
 
@@ -47,7 +46,7 @@ def flags(options: Iterable[Option]) -> Callable[[F], F]:
     return decorate
 
 
-def _flag(option: Option) -> Callable[[F], F]:
+def _flag[F: Callable[..., Any]](option: Option) -> Callable[[F], F]:
     if option.kind is bool:
         return click.option(option.flag, is_flag=True, default=None, help=option.help)
     choices = f" One of {', '.join(map(str, option.choices))}." if option.choices else ""
@@ -70,11 +69,13 @@ def _together(option: Option, values: Sequence[Any]) -> Any:
     return values if option.repeatable else ",".join(dict.fromkeys(one.rstrip(", ") for one in values))
 
 
-def text_flag(flag: str, metavar: str, help: str, *names: str, **rules: Any) -> Callable[[F], F]:
+def text_flag[F: Callable[..., Any]](
+    flag: str, metavar: str, help: str, *names: str, **rules: Any
+) -> Callable[[F], F]:
     return click.option(flag, *names, metavar=metavar, help=help, **rules)
 
 
-def repeated_flag(flag: str, metavar: str, help: str, *names: str) -> Callable[[F], F]:
+def repeated_flag[F: Callable[..., Any]](flag: str, metavar: str, help: str, *names: str) -> Callable[[F], F]:
     return text_flag(flag, metavar, f"{help} May be repeated.", *names, multiple=True)
 
 
@@ -90,8 +91,6 @@ workers = click.option(
 
 
 def _size(text: str) -> int:
-    from dask.utils import parse_bytes
-
     if (size := parse_bytes(text)) < 10**9:
         raise ValueError(f"{text} is less than 1GB, the least that a job needs")
     return size
@@ -105,6 +104,6 @@ memory = click.option(
 )
 
 
-def computing(command: F) -> F:
+def computing[F: Callable[..., Any]](command: F) -> F:
     """The flags of every command that runs on Dask."""
     return scheduler(workers(memory(as_json(command))))

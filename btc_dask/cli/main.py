@@ -4,8 +4,14 @@ import atexit
 import gc
 import os
 import warnings
+lazy import logging
+
+lazy import click
 
 from btc_dask.cli.ending import Ending, Outcome
+lazy from btc_dask.cli import output
+lazy from btc_dask.cli.commands import cli
+lazy from btc_dask.errors import BtcDaskError, OptionError
 
 
 def main() -> None:
@@ -17,14 +23,6 @@ def main() -> None:
 
 def _command() -> Outcome:
     """The imports are here, where Ctrl-C is already handled."""
-    import logging
-
-    import click
-
-    from btc_dask.cli import output
-    from btc_dask.cli.commands import cli
-    from btc_dask.errors import BtcDaskError, OptionError
-
     handler = logging.StreamHandler()
     handler.setFormatter(output.Warnings())
     logging.getLogger("btc_dask").addHandler(handler)

@@ -9,6 +9,8 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import click
+lazy from dask.utils import format_bytes
+lazy from tabulate import tabulate
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _WIDEST_CELL = 60
@@ -45,8 +47,6 @@ def _finite(value: Any) -> Any:
 
 def print_table(rows: Iterable[Mapping[str, Any]], whole: Iterable[str] = ("id",)) -> None:
     """Long cells are cut short, but for those in the `whole` columns."""
-    from tabulate import tabulate
-
     if records := list(rows):
         names = list(dict.fromkeys(name for record in records for name in record))
         cells = [[_cell(name, record.get(name), name in whole) for name in names] for record in records]
@@ -191,8 +191,6 @@ def print_verification(result: Any) -> None:
 
 
 def print_pruning(report: Any) -> None:
-    from dask.utils import format_bytes
-
     freed = f"{report.files:,} file(s), {format_bytes(report.bytes)}"
     verb, expired = ("Would delete", "would expire") if report.dry_run else ("Deleted", "expired")
     click.echo(f"{verb} {freed}; {report.expired:,} version(s) {expired}.")

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from numba.core import event
+lazy from rich import progress
+lazy from rich.console import Console
 
 from btc_dask.runtime.monitor import Monitor
 
@@ -42,9 +44,6 @@ def compiling_explained() -> AbstractContextManager[None]:
 
 @contextmanager
 def _bar(name: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    from rich import progress
-    from rich.console import Console
-
     counts = (progress.MofNCompleteColumn(), progress.TimeRemainingColumn()) if total else ()
     columns = (progress.TextColumn(name), progress.BarColumn(), progress.TimeElapsedColumn(), *counts)
     with progress.Progress(

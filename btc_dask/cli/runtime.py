@@ -6,20 +6,21 @@ import secrets
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import dask.config
 from dask.system import CPU_COUNT
 from dask.utils import format_bytes, parse_timedelta
+lazy from distributed import Client, LocalCluster
+lazy from distributed.exceptions import WorkerStartTimeoutError
+lazy from distributed.system import MEMORY_LIMIT
 
 from btc_dask.cli.progress import Progress, compiling_explained
 from btc_dask.cli.waits import shield_children, try_briefly, within
 from btc_dask.errors import BtcDaskError, OptionError
 from btc_dask.runtime import execution
 from btc_dask.runtime.monitor import Monitor
-
-if TYPE_CHECKING:
-    from distributed import Client
+lazy from btc_dask.cli.tls import secured
 
 _log = logging.getLogger(__name__)
 
@@ -43,8 +44,6 @@ class Sizing:
 
     def shared(self, reserved: int) -> tuple[int, int]:
         """The worker processes that fit beside `reserved` bytes, and each one's memory."""
-        from distributed.system import MEMORY_LIMIT
-
         memory = self.memory or MEMORY_LIMIT
         free = max(memory - reserved, _SMALLEST_WORKER)
         if (processes := min(self.processes, free // _SMALLEST_WORKER)) < self.processes:
@@ -53,11 +52,8 @@ class Sizing:
 
 
 @contextmanager
-def own_cluster(key: bytes, **options: Any) -> Iterator["Client"]:
+def own_cluster(key: bytes, **options: Any) -> Iterator[Client]:
     """A client of a `LocalCluster` with these options, which admits only those who have `key`."""
-    from distributed import Client, LocalCluster
-
-    from btc_dask.cli.tls import secured
 
     def start() -> tuple[LocalCluster, Client]:
         shield_children()
@@ -80,7 +76,7 @@ def own_cluster(key: bytes, **options: Any) -> Iterator["Client"]:
 
 
 @contextmanager
-def _using(client: "Client") -> Iterator[None]:
+def _using(client: Client) -> Iterator[None]:
     try:
         with client.as_current():
             yield
@@ -93,7 +89,7 @@ def first_cause(error: BaseException) -> BaseException:
     return first_cause(error.__cause__) if error.__cause__ else error
 
 
-def _local_cluster(workers: int, memory: int | None) -> AbstractContextManager["Client"]:
+def _local_cluster(workers: int, memory: int | None) -> AbstractContextManager[Client]:
     processes, share = Sizing(workers, memory).shared(_BESIDE_A_LOCAL_CLUSTER)
     sizes = {"n_workers": processes, "threads_per_worker": 1, "memory_limit": share}
     key = secrets.token_bytes()  # Loopback is open to every user of the machine.
@@ -101,8 +97,7 @@ def _local_cluster(workers: int, memory: int | None) -> AbstractContextManager["
 
 
 def _connect(address: str, workers: int, stack: ExitStack) -> None:
-    from distributed import Client
-    from distributed.exceptions import WorkerStartTimeoutError
+    import distributed.config  # noqa: F401  It gives Dask the settings' defaults.
 
     # Dask allows itself that long for each of three steps.
     patience = 3 * parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))

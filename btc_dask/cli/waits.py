@@ -8,14 +8,12 @@ import signal
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TypeVar
-
-T = TypeVar("T")
+lazy from multiprocessing import resource_tracker
 
 _WAIT_TO_CLOSE = 30  # Seconds. Dask gives a busy worker four, and then kills it.
 
 
-def in_background(call: Callable[[], T]) -> Future[T]:
+def in_background[T](call: Callable[[], T]) -> Future[T]:
     """On a daemon thread. The interpreter would wait at its exit for an executor's."""
     future = Future[T]()
 
@@ -29,7 +27,7 @@ def in_background(call: Callable[[], T]) -> Future[T]:
     return future
 
 
-def within(seconds: float, call: Callable[[], T]) -> T:
+def within[T](seconds: float, call: Callable[[], T]) -> T:
     """Raises `TimeoutError` when the time is up, and leaves the call to the end of the process."""
     return in_background(call).result(seconds)
 
@@ -46,8 +44,6 @@ def shield_children() -> None:
     A terminal signals the whole process group, and each worker would print a traceback. A blocked signal is
     inherited, so it is blocked from a worker's first instruction, and also in one that is restarted.
     """
-    from multiprocessing import resource_tracker
-
     if hasattr(signal, "pthread_sigmask"):
         resource_tracker.ensure_running()  # Starting it unblocks the signal.
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})

@@ -60,7 +60,7 @@ def load(data: bytes, admit: Admission | None = None) -> tuple[Stream, tuple[int
     """The inverse of `dump`."""
     try:
         return _load(data, admit)
-    except (BtcDaskError, MemoryError):
+    except BtcDaskError, MemoryError:
         raise
     except Exception as error:  # NumPy, zipfile and zlib have a dozen ways to reject bytes.
         raise ImageError("not a whole stream written by `btc-dask compress`") from error

@@ -113,7 +113,7 @@ def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
             "RGB",
             flags=ImageCms.Flags.NOCACHE,  # Its one-pixel cache is not safe between threads.
         )
-    except (OSError, ImageCms.PyCMSError):
+    except OSError, ImageCms.PyCMSError:
         return None
     # Most tagged photos are sRGB already, under many names, and converting costs more than decoding.
     levels = np.arange(0, 256, 15, dtype=np.uint8)

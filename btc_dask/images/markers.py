@@ -81,7 +81,7 @@ def samples_held(data: bytes) -> float:
     if not is_progressive and body[0] == frame[5]:
         return 0
     across, down = [factors >> 4 for factors in frame[7::3]], [factors & 15 for factors in frame[7::3]]
-    return sum(map(operator.mul, across, down)) / max(max(across) * max(down), 1)
+    return sum(map(operator.mul, across, down, strict=False)) / max(max(across) * max(down), 1)
 
 
 def _size(body: bytes) -> tuple[int, int]:

@@ -68,7 +68,7 @@ def prepare(
             _reserve(reservation, image.size, max_side, needs.to_load(image))
         image.load()  # First, since loading a TIFF turns it upright and clears its orientation.
         return _finish(image, image, image.size, max_side, outlined)
-    except (BtcDaskError, MemoryError):
+    except BtcDaskError, MemoryError:
         raise
     except Exception as error:  # Pillow's parsers answer bad bytes with nearly any exception.
         raise ImageError(f"cannot be decoded: {error or type(error).__name__}") from error

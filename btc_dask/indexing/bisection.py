@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 from dask.delayed import Delayed
@@ -16,8 +16,6 @@ from btc_dask.runtime import execution, monitor
 from btc_dask.runtime.allocator import call_tidily
 from btc_dask.runtime.subprocesses import Subprocesses
 from btc_dask.storage.pieces import copies
-
-T = TypeVar("T")
 
 KILLS = "decoding it kills the worker, perhaps for lack of memory"
 #: So many images from all over the source, each of which kills, show that the fault is not theirs.
@@ -38,10 +36,10 @@ class Attempt:
     #: If set, a mark is left there, and work that finds its own gives None.
     marks: Workspace | None = None
 
-    def task(self, work: Callable[..., T], *arguments: Any) -> Delayed:
+    def task[T](self, work: Callable[..., T], *arguments: Any) -> Delayed:
         return execution.task(partial(Attempt.call, self, uuid.uuid4().hex, work, *arguments))
 
-    def call(self, name: str, work: Callable[..., T], *arguments: Any) -> T | None:
+    def call[T](self, name: str, work: Callable[..., T], *arguments: Any) -> T | None:
         if self.subprocesses:
             if (result := self.subprocesses.call(work, *arguments)) is None and not self.marks:
                 raise _DeathError
@@ -64,7 +62,7 @@ class Bisection:
     killers: set[str] = field(default_factory=set)
     _has_survivor: bool = False
 
-    def run(
+    def run[T](
         self,
         stage: Callable[[Attempt], list[T | None]],
         work: Callable[[pa.Table], Any],
@@ -87,7 +85,7 @@ class Bisection:
             self._has_survivor = True
         return stage(self._careful)
 
-    def around_killers(self, work: Callable[[pa.Table], T], entries: pa.Table) -> list[T]:
+    def around_killers[T](self, work: Callable[[pa.Table], T], entries: pa.Table) -> list[T]:
         """The results of `work` for all but the entries that are then among the `killers`."""
         entries = entries.filter([one not in self.killers for one in entries["id"].to_pylist()])
         parts, results = list(copies(entries, len(entries) // _PARTS + 1)), list[T]()
@@ -117,7 +115,7 @@ class Bisection:
                 advance(1)
         raise self._given_up(f"every image tried ({len(probes)}) kills", probes["id"].to_pylist())
 
-    def _tried(
+    def _tried[T](
         self, work: Callable[[pa.Table], T], parts: Sequence[pa.Table], stage: str = ""
     ) -> list[T | None]:
         tasks = [self._careful.task(work, part) for part in parts]

@@ -138,7 +138,7 @@ def _read_staged(location: Location) -> pa.Table:
     """What a killed run finished, less the failures that are worth another try."""
     try:
         outcomes = concatenate([OUTCOME.empty_table(), from_parquet(location.read())])
-    except (OSError, pa.ArrowException):  # A shard counts only if it is whole.
+    except OSError, pa.ArrowException:  # A shard counts only if it is whole.
         return OUTCOME.empty_table()
     return outcomes.filter(pc.invert(is_any(outcomes["_action"], Action.RETRY, Action.HOLD)))
 

@@ -78,7 +78,7 @@ def _cut_range(pending: Partition, target: int, seed: int, count: int, space: Wo
     eligible = entries[: None if count else 0]
     drawn = tickets(eligible["id"], seed)
     sample = eligible.append_column("_ticket", [drawn]).take(winners(drawn, count))
-    return Sharded(list(map(Shard, stored, map(_content, tables))), sample)
+    return Sharded(list(map(Shard, stored, map(_content, tables), strict=True)), sample)
 
 
 def _content(entries: pa.Table) -> str:

@@ -88,7 +88,7 @@ class Metric:
 def _weight(part: str, value: Any) -> float:
     try:
         weight = float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         weight = math.nan
     low, high = _WEIGHT_RANGE
     if not weight >= 0:

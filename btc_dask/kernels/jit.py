@@ -1,13 +1,11 @@
 """Numba's options, set once for every kernel."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
-
-T = TypeVar("T", bound=np.generic)
 
 # `nogil`, not `parallel`: Dask supplies the threads, and Numba's own pool can abort the process
 # when several of them enter it. No `fastmath`: results must not depend on the CPU.
@@ -32,7 +30,7 @@ def borrowing(function: Callable[..., Any]) -> Callable[..., Any]:
     return numba.njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
 
 
-def read_only(array: NDArray[T]) -> NDArray[T]:
+def read_only[T: np.generic](array: NDArray[T]) -> NDArray[T]:
     """A contiguous, read-only view. Given both kinds of array, Numba would compile a kernel twice."""
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False

@@ -35,7 +35,7 @@ def labelled(blocks: Blocks, column: str, given: GivenLabels | None) -> list[Del
     """
     tables: list[Any] = [given and execution.constant(given)] * len(blocks.tasks)
     if given and given.keys == ["id"]:  # Each block needs only its own stretch.
-        spans = map(KeyRange, blocks.first_ids, [*blocks.first_ids[1:], None])
+        spans = map(KeyRange, blocks.first_ids, [*blocks.first_ids[1:], None], strict=True)
         tables = [execution.constant(given._replace(table=span.cut(given.table, "id"))) for span in spans]
     return [
         execution.task(_label_block, block, table, column=column)

@@ -58,7 +58,9 @@ def collect(queries: Sequence[Skyband], has_products: bool) -> Skybands:
 def merge(*blocks: Skybands, top: int) -> Skybands:
     """The same queries' skybands from several blocks, in order."""
     has_products = blocks[0].has_products
-    by_query = (map(Skyband, *(np.split(column, one.ends[:-1]) for column in one.band)) for one in blocks)
+    by_query = (
+        map(Skyband, *(np.split(column, one.ends[:-1]) for column in one.band), strict=True) for one in blocks
+    )
     together = (collect(query, has_products).band for query in zip(*by_query, strict=True))
     return collect([narrowed(band, top, has_products) for band in together], has_products)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -26,8 +25,6 @@ _PLACEHOLDER_FROM = {Look.PHOTO: 50, Look.DRAWING: 8, Look.GREY_DRAWING: 3}
 MOST_MATCHES = 100
 _PAIRS_AT_ONCE = 2**14
 _CELLS = pa.schema({"id": pa.string(), "product": pa.string()})
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -94,7 +91,7 @@ class Findings:
         found = [topl.distances_between(rows[one[:, 0]], rows[one[:, 1]], self.terms) for one in batches]
         return np.concatenate(found)
 
-    def _gathered(self, read: Callable[[Stretch], T], numbers: Integers) -> list[T]:
+    def _gathered[T](self, read: Callable[[Stretch], T], numbers: Integers) -> list[T]:
         work = stretches(self.catalogues, numbers, len(numbers) + 1)
         return execution.run([execution.task(read, work=one) for one in work])
 

@@ -49,7 +49,7 @@ class Ledger:
         return _keys(self.pairs).get_indexer(_keys(pairs))
 
 
-def _keys(pairs: Integers) -> "pd.Index[int]":
+def _keys(pairs: Integers) -> pd.Index[int]:
     return pd.Index(pairs[:, 0] << 32 | pairs[:, 1])
 
 
@@ -78,12 +78,12 @@ class Memory(NamedTuple):
             logging.getLogger(__name__).warning("the next run will start anew: %s", error)
 
     @classmethod
-    def read(cls, file: Location, job: str) -> "Memory | None":
+    def read(cls, file: Location, job: str) -> Memory | None:
         """None if it is missing, damaged or another job's. The run then starts anew."""
         try:
             arrays = dict(np.load(io.BytesIO(file.read())))
             fields = [arrays.pop(name) for name in cls._fields[:-1]]
-        except (FileNotFoundError, StorageError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
+        except FileNotFoundError, StorageError, EOFError, KeyError, ValueError, zipfile.BadZipFile:
             return None
         trees = {0: Tree(**arrays)} if arrays else {}
         return cls._make([job, int(fields[1]), *fields[2:], trees]) if fields[0] == job else None

@@ -56,7 +56,7 @@ class Scope:
     def rows(self) -> int:
         return self.chunks[-1].offset + self.chunks[-1].features.rows
 
-    def split(self, chunks: int) -> list["Scope"]:
+    def split(self, chunks: int) -> list[Scope]:
         """One for every so many chunks."""
         scopes = [replace(self, chunks=group) for group in partition_all(chunks, self.chunks)]
         if self.chosen is None:

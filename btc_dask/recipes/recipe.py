@@ -7,17 +7,16 @@ asked for features.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
+
+lazy import numpy as np
+lazy from numpy.random import Generator
 
 from btc_dask.kernels.parts import Parts
 from btc_dask.options import Option, option, options_of
-
-if TYPE_CHECKING:
-    from numpy.random import Generator
-
-    from btc_dask.images.prepare import ImageData
-    from btc_dask.kernels.distances import Rows
-    from btc_dask.recipes.codebooks import Codebooks
+lazy from btc_dask.images.prepare import ImageData
+lazy from btc_dask.kernels.distances import Rows
+lazy from btc_dask.recipes.codebooks import Codebooks
 
 
 def max_side_option(default: int) -> Any:
@@ -57,7 +56,7 @@ class Recipe(ABC):
     def parts(self) -> Parts: ...
 
     @abstractmethod
-    def descriptor(self, codebooks: "Codebooks") -> Callable[["ImageData"], "Rows"]:
+    def descriptor(self, codebooks: Codebooks) -> Callable[[ImageData], Rows]:
         """What gives an image's row: the bytes of the parts, one after another. Threads share it."""
 
     @property
@@ -66,15 +65,13 @@ class Recipe(ABC):
         return {}
 
     def training_vectors(
-        self, image: "ImageData", counts: Mapping[str, int], random: "Generator"
-    ) -> dict[str, "Rows"]:
+        self, image: ImageData, counts: Mapping[str, int], random: Generator
+    ) -> dict[str, Rows]:
         """For each codebook, up to its count of the image's vectors."""
         return {}
 
-    def canary_picture(self) -> "Rows":
+    def canary_picture(self) -> Rows:
         """A fixed picture that takes the descriptor through all its steps."""
-        import numpy as np
-
         y, x = np.mgrid[:131, :419]
         return np.stack([x + y, x * y // 23, (x // 7 ^ y // 5) * 9], axis=-1).astype(np.uint8)
 
@@ -99,14 +96,14 @@ class Recipe(ABC):
     def with_options(self, named: Mapping[str, Any]) -> Self:
         return replace(self, **named)
 
-    def options_shared_with(self, other: "Recipe") -> dict[str, Any]:
+    def options_shared_with(self, other: Recipe) -> dict[str, Any]:
         """The values of those that mean the same to both, since both declare them alike."""
         theirs = options_of(other)
         return {
             name: getattr(self, name) for name, one in options_of(self).items() if theirs.get(name) == one
         }
 
-    def differences(self, other: "Recipe") -> list[str]:
+    def differences(self, other: Recipe) -> list[str]:
         """Such as `--block-size 8 (not 4)`: this recipe's values where the other's differ."""
         ours = {"recipe": self.recipe} | self.options_shared_with(other)
         return [

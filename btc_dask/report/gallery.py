@@ -4,10 +4,11 @@ import base64
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+lazy import jinja2
 
 from btc_dask.kernels.distances import Metric, Rows, as_queries, part_sums
 from btc_dask.kernels.jit import read_only
@@ -15,11 +16,7 @@ from btc_dask.kernels.topl import Integers
 from btc_dask.report.thumbnails import Thumbnail, thumbnails
 from btc_dask.search.queries import QuerySet
 from btc_dask.storage.location import Location, StrPath
-
-if TYPE_CHECKING:
-    import jinja2
-
-    from btc_dask.pairs.duplicates import Duplicates
+lazy from btc_dask.pairs.duplicates import Duplicates
 
 FORMATS = ("html", "htm")
 #: A page stays under some 30 MB, which a browser opens at once.
@@ -80,7 +77,9 @@ def of_search(
     counts = np.bincount(asked.numbers[askers], minlength=len(leads))
     shown = min(max(int(((counts + 1).cumsum() <= MOST_PICTURES).sum()), 1), MOST_QUERIES)
     starts = counts.cumsum() - counts
-    spans = list(map(slice, starts[:shown], starts[:shown] + counts[:shown].clip(max=MOST_PICTURES)))
+    spans = list(
+        map(slice, starts[:shown], starts[:shown] + counts[:shown].clip(max=MOST_PICTURES), strict=True)
+    )
     items = filter(None, (asked.ids[at] for at in leads[:shown]))
     known = thumbnails_of([*items, *(one for span in spans for one in hits["id"][span].to_pylist())])
     sections = []
@@ -101,11 +100,11 @@ def of_search(
             )
             for hit, row in found
         ]
-        sections.append(Section(Card(asked.names[at], picture, "Query"), cards, count - len(cards)))
+        sections.append(Section(Card(asked.names[at], picture, "Query"), cards, int(count) - len(cards)))
     return Gallery("Look-alikes", _counted(len(sections), len(counts), "query", "queries"), metric, sections)
 
 
-def of_duplicates(found: "Duplicates") -> Gallery:
+def of_duplicates(found: Duplicates) -> Gallery:
     """The largest groups first. Against other photos, each of those leads its group."""
     table, (ours, *theirs) = found.table, found.catalogues
     _, starts, sizes = np.unique(table["group"].to_numpy(), return_index=True, return_counts=True)
@@ -145,9 +144,7 @@ def _shares(query: Rows, row: Rows, metric: Metric) -> dict[str, float]:
 
 
 @cache
-def _templates() -> "jinja2.Environment":
-    import jinja2
-
+def _templates() -> jinja2.Environment:
     loader = jinja2.PackageLoader("btc_dask.report")
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()

@@ -1,14 +1,13 @@
 """Precision-recall curves and the swarm's convergence."""
 
 import io
-from typing import TYPE_CHECKING
+
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from btc_dask.learning.evaluation import Evaluation
 from btc_dask.learning.tuning import Tuning
 from btc_dask.storage.location import Location
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
 
@@ -38,9 +37,7 @@ def plot_convergence(tuning: Tuning, target: Location) -> None:
     _save(axes, target)
 
 
-def _axes(title: str, across: str, up: str) -> "Axes":
-    from matplotlib.figure import Figure  # Slow to import, and most runs plot nothing.
-
+def _axes(title: str, across: str, up: str) -> Axes:
     axes = Figure(figsize=(6.4, 4.4), layout="constrained").subplots()
     axes.set_title(title, parse_math=False)
     axes.set(xlabel=across, ylabel=up)
@@ -48,7 +45,7 @@ def _axes(title: str, across: str, up: str) -> "Axes":
     return axes
 
 
-def _save(axes: "Axes", target: Location) -> None:
+def _save(axes: Axes, target: Location) -> None:
     axes.legend()
     file = io.BytesIO()
     axes.figure.savefig(file, format=target.suffix, dpi=130)  # type: ignore[union-attr]

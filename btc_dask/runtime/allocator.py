@@ -10,15 +10,16 @@ import platform
 import sys
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import dask.config
 from dask.utils import parse_bytes
+lazy import psutil
+lazy import pyarrow as pa
+lazy from distributed.system import MEMORY_LIMIT
 
 from btc_dask.errors import OptionError
 from btc_dask.runtime import budget
-
-T = TypeVar("T")
 
 #: The key in Dask's configuration for the limit of a process that is no worker.
 MEMORY_KEY = "btc_dask.memory"
@@ -27,7 +28,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _SHORT = 0.6  # Of the worker's limit. Dask spills results at 0.7, and starts no task past 0.8.
 
 
-def call_tidily(function: Callable[..., T], /, *inputs: Any, **constants: Any) -> T:
+def call_tidily[T](function: Callable[..., T], /, *inputs: Any, **constants: Any) -> T:
     """Every task runs through this."""
     _reuse_buffers()
     try:
@@ -44,11 +45,10 @@ def memory_limit() -> int:
     if configured := dask.config.get(MEMORY_KEY, None):
         try:
             return parse_bytes(configured)
-        except (ValueError, AttributeError):
+        except ValueError, AttributeError:
             raise OptionError(
                 f'the Dask setting {MEMORY_KEY} is "{configured}"; give a size such as 4GB'
             ) from None
-    from distributed.system import MEMORY_LIMIT
 
     return MEMORY_LIMIT
 
@@ -56,13 +56,11 @@ def memory_limit() -> int:
 def _worker_limit() -> int | None:
     try:
         return sys.modules["distributed"].get_worker().memory_manager.memory_limit
-    except (KeyError, ValueError, AttributeError):  # This is no worker, or another thread is still importing.
+    except KeyError, ValueError, AttributeError:  # This is no worker, or another thread is still importing.
         return None
 
 
 def _resident() -> int:
-    import psutil
-
     return psutil.Process().memory_info().rss
 
 
@@ -90,8 +88,6 @@ def _reuse_buffers() -> None:
 
 def _give_back() -> None:
     """Dask counts freed memory as used, and would pause the worker for it, for ever."""
-    import pyarrow as pa
-
     pa.default_memory_pool().release_unused()
     if libc := _glibc():
         libc.malloc_trim(0)

@@ -11,7 +11,7 @@ from contextlib import closing, nullcontext
 from contextvars import ContextVar
 from functools import partial
 from itertools import cycle
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import dask
 import dask.threaded
@@ -19,20 +19,16 @@ from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.system import CPU_COUNT
 from toolz import identity, partition_all
+lazy from distributed import Client, Future, KilledWorker, Scheduler, futures_of
 
 from btc_dask.errors import BtcDaskError
 from btc_dask.runtime import monitor
 from btc_dask.runtime.allocator import call_tidily
 from btc_dask.runtime.stalls import as_finished, awaited
 
-if TYPE_CHECKING:
-    from distributed import Client, Future, Scheduler
-
-T = TypeVar("T")
-
 _FAN_IN = 8
 _PACKAGE = "btc-dask"
-_CHECKED: "weakref.WeakSet[Client]" = weakref.WeakSet()
+_CHECKED: weakref.WeakSet[Client] = weakref.WeakSet()
 _CALLER = threading.local()
 
 #: Told roughly how many CPU seconds of work come next. A Client that it starts takes that work.
@@ -43,7 +39,7 @@ def expect(cpu_seconds: float) -> None:
     ON_DEMAND.get()(cpu_seconds)
 
 
-def active_client() -> "Client | None":
+def active_client() -> Client | None:
     if distributed := sys.modules.get("distributed"):  # Never imported, so there is none.
         try:
             client = distributed.Client.current()
@@ -56,7 +52,7 @@ def active_client() -> "Client | None":
     return None
 
 
-def _check_installed(client: "Client") -> None:
+def _check_installed(client: Client) -> None:
     """Without this, Dask reports a missing package as a graph that it cannot read, and no version at all."""
     ours = importlib.metadata.version(_PACKAGE)
     found = _on_workers(client, partial(importlib.metadata.version, _PACKAGE))
@@ -75,11 +71,11 @@ def _check_installed(client: "Client") -> None:
             raise BtcDaskError(f"the Dask {place} {has}; the scheduler and all workers need version {ours}")
 
 
-def _on_workers(client: "Client", function: Callable[[], Any]) -> dict[str, Any]:
+def _on_workers(client: Client, function: Callable[[], Any]) -> dict[str, Any]:
     return awaited(client, client.run(function, on_error="return", asynchronous=True))
 
 
-def _on_scheduler(client: "Client", function: Callable[..., Any], *arguments: Any) -> Any:
+def _on_scheduler(client: Client, function: Callable[..., Any], *arguments: Any) -> Any:
     return awaited(client, client.run_on_scheduler(function, *arguments, asynchronous=True))
 
 
@@ -89,7 +85,7 @@ def holds_everywhere(test: Callable[[], bool]) -> bool:
     return not client or False not in _on_workers(client, test).values()
 
 
-def _threads_of(client: "Client") -> dict[str, int]:
+def _threads_of(client: Client) -> dict[str, int]:
     return awaited(client, client.nthreads(asynchronous=True))
 
 
@@ -140,7 +136,6 @@ def persist(given: Iterable[Delayed]) -> list[Delayed]:
     if client is None:
         pool = _pool(thread_count())
         return list(dask.persist(*tasks, scheduler="threads", pool=pool, optimize_graph=False))
-    from distributed import futures_of
 
     # Left to itself, the scheduler may put two on one worker, and every later pass takes twice as long.
     seats = sorted((seat, worker) for worker, count in _threads_of(client).items() for seat in range(count))
@@ -157,7 +152,7 @@ def persist(given: Iterable[Delayed]) -> list[Delayed]:
     return held
 
 
-def _unpin(keys: Sequence[str], are_placed: bool, dask_scheduler: "Scheduler") -> None:
+def _unpin(keys: Sequence[str], are_placed: bool, dask_scheduler: Scheduler) -> None:
     """Once a cluster has been empty, Dask never again runs a task that names a worker, however loosely."""
     known = [dask_scheduler.tasks[key] for key in keys if key in dask_scheduler.tasks]
     stranded = [one.key for one in known if one.state == "no-worker"]
@@ -168,8 +163,6 @@ def _unpin(keys: Sequence[str], are_placed: bool, dask_scheduler: "Scheduler") -
 
 def are_lost(persisted: Sequence[Delayed]) -> bool:
     """Whether a cluster has given up on any of these, so that it will not compute them again."""
-    from distributed import futures_of
-
     return any(future.status in {"cancelled", "error"} for future in futures_of(list(persisted)))
 
 
@@ -226,13 +219,11 @@ def run(
         return [results[one.key] for one in tasks]
 
 
-async def _gathered(client: "Client", futures: Any) -> Any:
+async def _gathered(client: Client, futures: Any) -> Any:
     return await asyncio.shield(client.gather(futures))  # If cancelled, it would log a traceback later.
 
 
-async def _finished(future: "Future[Any]", fetch: bool, allow_deaths: bool = False) -> tuple[Any, Any]:
-    from distributed import KilledWorker
-
+async def _finished(future: Future[Any], fetch: bool, allow_deaths: bool = False) -> tuple[Any, Any]:
     try:
         is_needed = fetch or await future.exception() or future.status != "finished"
         return future.key, await future.result() if is_needed else None
@@ -242,7 +233,7 @@ async def _finished(future: "Future[Any]", fetch: bool, allow_deaths: bool = Fal
         return future.key, None
 
 
-def run_each(
+def run_each[T](
     function: Callable[..., T], stage: str, /, *iterables: Iterable[Any], **constants: Any
 ) -> list[T]:
     """`map`, in parallel, with the same `constants` for every call."""

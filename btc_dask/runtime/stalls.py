@@ -5,17 +5,13 @@ import contextlib
 import queue
 from collections.abc import Awaitable, Callable, Generator, Iterable
 from concurrent.futures import CancelledError, Future
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import dask.config
 from dask.utils import format_bytes
+lazy from distributed import Client, LocalCluster
 
 from btc_dask.errors import BtcDaskError
-
-if TYPE_CHECKING:
-    from distributed import Client
-
-T = TypeVar("T")
 
 # How many looks in a row must find a cluster stalled. One that only idles may be waiting for a machine.
 _LOOKS_AT_A_STUCK_CLUSTER, _LOOKS_AT_AN_IDLE_CLUSTER = 6, 60
@@ -26,14 +22,14 @@ def stall_seconds() -> float:
     return float(dask.config.get("btc_dask.stall_seconds", 30))
 
 
-def awaited(client: "Client", work: Awaitable[T], nudge: Callable[[], object] | None = None) -> T:
+def awaited[T](client: Client, work: Awaitable[T], nudge: Callable[[], object] | None = None) -> T:
     (result,) = as_finished(client, [work], nudge)
     return result
 
 
-def as_finished(
-    client: "Client", works: Iterable[Awaitable[T]], nudge: Callable[[], object] | None = None
-) -> Generator[T, None, None]:
+def as_finished[T](
+    client: Client, works: Iterable[Awaitable[T]], nudge: Callable[[], object] | None = None
+) -> Generator[T]:
     """The results of the client's asynchronous calls, as they come. `nudge` is called while none does."""
     finished, pause = queue.SimpleQueue[Future[T]](), stall_seconds() / 3
     stalled, heartbeats = 0, dict[str, float]()
@@ -63,14 +59,14 @@ def as_finished(
             one.cancel()
 
 
-def _started(client: "Client", work: Awaitable[T]) -> Future[T]:
+def _started[T](client: Client, work: Awaitable[T]) -> Future[T]:
     async def result() -> T:
         return await work
 
     return asyncio.run_coroutine_threadsafe(result(), client.loop.asyncio_loop)  # type: ignore[union-attr]
 
 
-def _workers(client: "Client", seconds: float) -> dict[str, Any] | None:
+def _workers(client: Client, seconds: float) -> dict[str, Any] | None:
     with contextlib.suppress(AttributeError, OSError, CancelledError):  # A closed client has no scheduler.
         asking = asyncio.wait_for(client.scheduler.identity(n_workers=-1), seconds)  # type: ignore[union-attr]
         return _started(client, asking).result(2 * seconds)["workers"]
@@ -78,11 +74,9 @@ def _workers(client: "Client", seconds: float) -> dict[str, Any] | None:
 
 
 def _stall(
-    client: "Client", workers: dict[str, Any] | None, heartbeats: dict[str, float], seconds: float
+    client: Client, workers: dict[str, Any] | None, heartbeats: dict[str, float], seconds: float
 ) -> tuple[str, int]:
     """Why nothing runs, if nothing does, and after how many looks that is final."""
-    from distributed import LocalCluster
-
     if workers is None:  # Such a look takes twice as long.
         return "the Dask scheduler does not answer", _LOOKS_AT_AN_IDLE_CLUSTER // 2
     if isinstance(client.cluster, LocalCluster) and not client.cluster.workers:

@@ -7,13 +7,12 @@ import signal
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import dask.config
+lazy from loky import BrokenProcessPool, ProcessPoolExecutor
 
 from btc_dask.runtime.allocator import call_tidily, memory_limit
-
-T = TypeVar("T")
 
 _SMALLEST = 10**9  # The memory that a process needs.
 
@@ -38,10 +37,8 @@ class Subprocesses:
         for executor in filter(None, executors):
             executor.shutdown(kill_workers=True)
 
-    def call(self, function: Callable[..., T], /, *arguments: Any) -> T | None:
+    def call[T](self, function: Callable[..., T], /, *arguments: Any) -> T | None:
         """None if it kills the process."""
-        from loky import BrokenProcessPool, ProcessPoolExecutor
-
         number = self._free.get()
         try:
             if self._executors[number] is None:

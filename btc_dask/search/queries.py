@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dask.system import CPU_COUNT
 from toolz import groupby
+lazy from rapidfuzz import fuzz, process
 
 from btc_dask.errors import ImageError, OptionError
 from btc_dask.images.thumbnails import thumbnail
@@ -162,9 +163,9 @@ def _find(block: Block, keys: list[str], column: str | None) -> QuerySet:
 
 def _nearest(block: Block, wrong: str, column: str | None) -> tuple[float, str]:
     """A key that contains the wrong one comes first: it may only lack its folder or its suffix."""
-    from rapidfuzz import fuzz, process
-
     ids, wrong = _keys(block, column).to_pylist(), wrong[:1000].lower()
     containing = [one for one in ids if wrong in one.lower()]
-    nearest, score, _ = process.extractOne(wrong, containing or ids, scorer=fuzz.ratio, processor=str.lower)
+    [(nearest, score, _)] = process.extract(
+        wrong, containing or ids, scorer=fuzz.ratio, processor=str.lower, limit=1
+    )
     return score + 100 * bool(containing), nearest

@@ -16,6 +16,7 @@ from btc_dask.sources.files import expand, read_image_file
 from btc_dask.sources.kinds import Kind, is_clutter, kind_of
 from btc_dask.storage.location import Location, StrPath
 from btc_dask.storage.redaction import redact
+lazy from btc_dask.storage.web import downloader
 
 Query = StrPath | ImageData | bytearray | io.IOBase
 
@@ -91,7 +92,6 @@ def read_image(query: Any, storage_options: Mapping[str, Any]) -> ImageData:
     try:
         if not location.is_web:
             return read_image_file(location)
-        from btc_dask.storage.web import downloader
 
         return downloader(CPU_COUNT).get(location.path)
     except FileNotFoundError:

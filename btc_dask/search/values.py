@@ -49,7 +49,7 @@ def brackets(values: Iterable[Any], kind: pa.DataType, name: str) -> list[Bracke
             found.append(None if is_empty else read(value))
         except OptionError:
             raise
-        except (KeyError, ValueError, TypeError, ArithmeticError):
+        except KeyError, ValueError, TypeError, ArithmeticError:
             raise OptionError(f'the column "{name}" holds {noun}, and "{value}" is not one') from None
     return found
 

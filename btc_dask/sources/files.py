@@ -7,7 +7,7 @@ import stat
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import IO, Any
 
 from fsspec.spec import AbstractBufferedFile
@@ -143,7 +143,10 @@ def _list_keys(locations: Sequence[Location]) -> dict[str, File]:
     """List only the stretches of a bucket that hold a wanted key."""
     wanted = {location.path for location in locations}
     # Not `commonpath`, which would tidy away the doubled slashes that a key may have.
-    shared = os.path.commonprefix(list(wanted)).rpartition("/")[0]  # noqa: RUF071
+    first, last = (path.split("/")[:-1] for path in (min(wanted), max(wanted)))
+    shared = "/".join(
+        name for name, _ in takewhile(lambda pair: pair[0] == pair[1], zip(first, last, strict=False))
+    )
     folder = replace(locations[0], path=shared)
     found, reached = dict[str, File](), ""
     for key in sorted(path[len(folder.path) + 1 :] for path in wanted):

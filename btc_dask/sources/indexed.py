@@ -1,7 +1,7 @@
 """The images of a version's items, read from the source again."""
 
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,13 +16,11 @@ from btc_dask.storage.columns import count
 from btc_dask.storage.location import Location
 from btc_dask.store.manifest import Snapshot
 
-T = TypeVar("T")
-
 #: What `map_indexed` needs of an item.
 PLACE_COLUMNS = ["_file", "_kind", "_offset", "_length", "_size", "_fingerprint", "_digest"]
 
 
-def map_indexed(
+def map_indexed[T](
     work: Callable[[bytes], T], items: pa.Table, snapshot: Snapshot, index: Location
 ) -> list[T | str]:
     """For each item, `work` on the very bytes that were indexed, or the reason that there are none.

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import groupby
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -34,8 +34,7 @@ from btc_dask.sources.source import FORBIDDEN, Source
 from btc_dask.storage.location import Location
 from btc_dask.storage.urls import is_web_url
 from btc_dask.storage.validators import Validators
-
-T = TypeVar("T")
+lazy from btc_dask.storage.web import downloader
 
 _SPAN_BYTES, _GAP_BYTES = 2**22, 2**18  # Members this close together share a request of this size.
 
@@ -51,14 +50,14 @@ class Entry(NamedTuple):
     secret: bytes | None
 
 
-def attempt(read: Callable[[], T]) -> T | ImageError:
+def attempt[T](read: Callable[[], T]) -> T | ImageError:
     try:
         return read()
     except ImageError as error:
         return error
     except ArchivedError as error:
         return UnavailableImageError(str(error))
-    except (FileNotFoundError, OptionError):
+    except FileNotFoundError, OptionError:
         return UnavailableImageError("there is no such file")
 
 
@@ -77,7 +76,7 @@ class Reader:
         """What decides, besides an entry itself, which bytes it stands for."""
         return f"{self._source.location} {self._root} {self._source.options.path_column}"
 
-    def map(
+    def map[T](
         self, table: pa.Table, use: Callable[[int, Fetched], T], skip: Callable[[int, ImageError], T]
     ) -> Iterator[T]:
         """For each entry and its position, `use` its bytes, or `skip` it if they cannot be had or used."""
@@ -96,7 +95,7 @@ class Reader:
                 return skip(at, UnavailableImageError("there is not enough memory to decode it"))
 
         # `map` holds no image while it waits for the next. The reader comes first, so it runs to its end.
-        return map(tried, self.fetch(table), range(len(table)), table["_kind"].to_pylist())
+        return map(tried, self.fetch(table), range(len(table)), table["_kind"].to_pylist(), strict=True)
 
     def fetch(self, table: pa.Table) -> Iterator[Fetched]:
         """Members must come in their container's order. A web server may confirm any `_validators`."""
@@ -104,7 +103,7 @@ class Reader:
         columns = (
             table[name].to_pylist() if name in table.column_names else [None] * len(table) for name in names
         )
-        rows = map(Entry, *columns)
+        rows = map(Entry, *columns, strict=True)
         for container, grouped in groupby(rows, lambda row: row.file if row.kind >= Kind.TAR else None):
             group, done = list(grouped), 0
             if container is None:
@@ -139,8 +138,6 @@ class Reader:
         return lambda: Fetched(attempt(take))
 
     def _download(self, url: str, entry: Entry) -> Pending:
-        from btc_dask.storage.web import downloader  # Slow to import, and most sources need none.
-
         web = downloader(max(self._source.options.host_connections // self._processes, 1), self._source.seal)
         known = Validators.parse(entry.validators) if entry.validators else None
         body, validators = web.download(url, known, self._source.must_stay_public(url))

@@ -21,6 +21,6 @@ def is_public_host(host: str) -> bool:
     """A name that only a proxy can resolve counts as public: it earns no trust, and the proxy judges it."""
     try:
         found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
-    except (OSError, UnicodeError):
+    except OSError, UnicodeError:
         return True
     return any(is_public(str(address[0])) for *_, address in found)

@@ -1,19 +1,17 @@
 """Rows in batches that are bounded by their bytes too: a description may be a whole web page."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-T = TypeVar("T")
-
 BATCH_ROWS, BATCH_BYTES = 32_768, 2**24
 
 
-def batched(
+def batched[T](
     things: Iterable[T], bytes_of: Callable[[T], int], rows_of: Callable[[T], int] = lambda _: 1
 ) -> Iterator[list[T]]:
     """The last batch comes only once `things` has ended."""
@@ -48,4 +46,4 @@ def spans(shares: NDArray[np.float64], start: float = 0) -> list[slice]:
     """Stretches of rows whose shares add up to about 1 each. The first is shorter by `start`."""
     numbers = np.floor(start + np.cumsum(shares) - shares / 2)
     edges = [*np.flatnonzero(np.diff(numbers, prepend=-1)).tolist(), len(shares)]
-    return list(map(slice, edges, edges[1:]))
+    return [slice(*pair) for pair in pairwise(edges)]

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, NamedTuple, Self, TypeVar
+from typing import IO, Any, NamedTuple, Self
 from urllib.parse import urljoin
 
 import dask.config
@@ -23,7 +23,6 @@ from btc_dask.runtime.stalls import stall_seconds
 from btc_dask.storage.redaction import redact
 from btc_dask.storage.urls import anchored, is_s3_url, is_web_url, settings_for, url_of
 
-T = TypeVar("T")
 StrPath = str | os.PathLike[str]
 
 _ABSENT = (FileNotFoundError, IsADirectoryError, NotADirectoryError)
@@ -260,7 +259,7 @@ class Location:
         deadline = {"timeout": 20 * stall_seconds()} if self.fs.async_impl else {}
         return getattr(self.fs, method)(*arguments, **options, **deadline)
 
-    def attempt(self, verb: str, operation: Callable[[], T], retry: bool = True) -> T:
+    def attempt[T](self, verb: str, operation: Callable[[], T], retry: bool = True) -> T:
         """Run an operation on this location under the class's rules for failure."""
         try:
             try:
@@ -271,7 +270,7 @@ class Location:
             return self._retries()(operation)
         except _ABSENT:
             raise FileNotFoundError(f"{self} does not exist") from None
-        except (BtcDaskError, MemoryError):
+        except BtcDaskError, MemoryError:
             raise
         except Exception as error:
             if _is_archived(error):
@@ -288,7 +287,7 @@ class Location:
             reraise=True,
         )
 
-    def _attempt_write(self, operation: Callable[[], T], retry: bool = True) -> T:
+    def _attempt_write[T](self, operation: Callable[[], T], retry: bool = True) -> T:
         try:
             return self.attempt("write", operation, retry)
         except FileNotFoundError:

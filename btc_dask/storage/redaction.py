@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+lazy from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 _SIGNED = r"x-amz-[\w-]+|x-goog-[\w-]+|awsaccesskeyid|signature|sig"
 _TOKENS = rf"{_SIGNED}|expires|policy|key-pair-id|[\w-]*(?:signature|token|secret|password|api[_-]?key)"
@@ -105,6 +106,4 @@ class Seal:
 
 @lru_cache(maxsize=1)
 def _cipher(key: bytes) -> Any:
-    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-
     return AESGCM(key)

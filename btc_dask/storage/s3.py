@@ -11,15 +11,15 @@ import re
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache, partial
-from typing import Any, TypeVar
+from typing import Any
 
 from fsspec.asyn import sync
+lazy from obstore.exceptions import InvalidPathError
+lazy from obstore.store import S3Store
 
 from btc_dask.errors import BtcDaskError
 from btc_dask.storage.location import File, Location
 from btc_dask.storage.redaction import redact
-
-T = TypeVar("T")
 
 _log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class _Bucket:
         )
         self._store = lru_cache(partial(_store, fs, name))
 
-    def request(self, quickly: Callable[[Any], T | None], surely: Callable[[], T]) -> T:
+    def request[T](self, quickly: Callable[[Any], T | None], surely: Callable[[], T]) -> T:
         """`quickly` takes obstore's store, and gives None where it cannot be trusted."""
         failure = None
         if self._is_usable and self._misses < _GIVEN_UP_AFTER:
@@ -67,7 +67,7 @@ class _Bucket:
 _bucket = lru_cache(maxsize=64)(_Bucket)
 
 
-def get(
+def get[T](
     location: Location, take: Callable[[Any], T], surely: Callable[[], T], span: tuple[int, int] | None = None
 ) -> T:
     """What `take` makes of obstore's reply, whose body is yet to be read."""
@@ -107,8 +107,6 @@ def list_page(folder: Location, after: str) -> list[File]:
     bucket, _, prefix = f"{folder.path}/".partition("/")
 
     def quickly(store: Any) -> list[File] | None:
-        from obstore.exceptions import InvalidPathError
-
         try:
             page: list[Any] = next(
                 iter(store.list(prefix, offset=prefix + after if after else None, chunk_size=_PAGE)), []
@@ -156,8 +154,6 @@ def addressing(endpoint: str, bucket: str, region: str) -> dict[str, Any]:
 
 
 def _store(fs: Any, bucket: str) -> Any:
-    from obstore.store import S3Store
-
     meta = fs.connect().meta
     region = _region(fs, bucket) if _AWS.fullmatch(meta.endpoint_url) else meta.region_name or "us-east-1"
     return S3Store(

@@ -42,7 +42,7 @@ def moment(date: str | None) -> float | None:
     """The time of an HTTP date."""
     try:
         return mktime_tz(parsed) if (parsed := parsedate_tz(date)) else None
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
 
 

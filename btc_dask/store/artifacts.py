@@ -15,6 +15,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+lazy import zarr
 
 from btc_dask.errors import BadIndexError
 from btc_dask.recipes.codebooks import Codebooks
@@ -74,8 +75,6 @@ class Matrix(Artifact):
 
     def write_chunk(self, root: Location, chunk: int, rows: NDArray[np.uint8]) -> int:
         """Write one whole chunk, and the array's metadata with the first. Returns its checksum."""
-        import zarr  # Slow to import, and searches do without it.
-
         objects: dict[str, Any] = {}
         array = zarr.create_array(
             objects,
@@ -120,7 +119,7 @@ class Matrix(Artifact):
         """Only other programs read it, so only this notices if it is gone or wrong."""
         try:
             is_right = msgspec.json.decode(location.read())["shape"] == [self.rows, self.columns]
-        except (FileNotFoundError, msgspec.MsgspecError, KeyError, TypeError):
+        except FileNotFoundError, msgspec.MsgspecError, KeyError, TypeError:
             is_right = False
         if not is_right:
             raise BadIndexError(f"{location} is missing or damaged")

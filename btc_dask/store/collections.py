@@ -1,22 +1,21 @@
 """A version as Dask and pandas collections. They read through the checked readers, like all else."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 from toolz import identity
+lazy import dask.array
+lazy import dask.array as da
+lazy import dask.dataframe
+lazy import dask.dataframe as dd
 
 from btc_dask.kernels.companding import expand
 from btc_dask.kernels.parts import Parts
 from btc_dask.runtime import execution
 from btc_dask.store.snapshot import Chunk
-
-if TYPE_CHECKING:
-    import dask.array
-    import dask.dataframe
 
 _NULLABLE = {pa.bool_(): pd.BooleanDtype()} | {
     pa.type_for_alias(name.lower()): pd.api.types.pandas_dtype(name)
@@ -35,9 +34,7 @@ def to_frame(table: pa.Table, nullable: bool = False) -> pd.DataFrame:
     )
 
 
-def feature_array(chunks: Sequence[Chunk], parts: Parts) -> "dask.array.Array":
-    import dask.array as da
-
+def feature_array(chunks: Sequence[Chunk], parts: Parts) -> dask.array.Array:
     return da.concatenate(
         [
             da.from_delayed(
@@ -50,10 +47,8 @@ def feature_array(chunks: Sequence[Chunk], parts: Parts) -> "dask.array.Array":
     )
 
 
-def item_frame(chunks: Sequence[Chunk], columns: Sequence[str]) -> "dask.dataframe.DataFrame":
+def item_frame(chunks: Sequence[Chunk], columns: Sequence[str]) -> dask.dataframe.DataFrame:
     """Indexed by row number."""
-    import dask.dataframe as dd
-
     tasks = [execution.task(_items, chunk=chunk, columns=columns) for chunk in chunks]
     divisions = (*(chunk.span.start for chunk in chunks), chunks[-1].span.stop - 1)
     meta = _items(chunks[0], columns).iloc[:0]

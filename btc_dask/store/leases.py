@@ -57,7 +57,7 @@ def _machine() -> str:
 def read(location: Location) -> Lease:
     try:
         return msgspec.json.decode(location.read(), type=Lease)
-    except (FileNotFoundError, msgspec.MsgspecError):  # Given up just now, or cut short by a power cut.
+    except FileNotFoundError, msgspec.MsgspecError:  # Given up just now, or cut short by a power cut.
         return Lease()
 
 

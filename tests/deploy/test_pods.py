@@ -96,7 +96,7 @@ def test_a_cluster_of_pods_outlives_a_worker_and_then_goes_away(install, bucket,
 
     pods = release.start("second", 3)
     publish_name(pods[0])
-    processes = list(map(release.run, pods, hosts))
+    processes = list(map(release.run, pods, hosts, strict=False))
     report = summary(processes[0])
     assert (counts(report), report["decoded"]) == ((1, 0, 0, 150, 0), 1)
     assert [process.wait(60) for process in processes] == [0, 0, 0]
@@ -108,7 +108,7 @@ def test_a_cluster_admits_only_its_key_and_stops_when_its_leader_is_told_to(inst
     for number, host in enumerate(hosts):  # This cluster has IPv6 names.
         host.run("ip", "address", "add", f"fd00::{number + 1}/64", "dev", "eth0", "nodad")
     hosts[1].hosts.write_text(f"fd00::1 {name_of(pods[0])}\n")
-    leader, worker = map(release.run, pods, hosts[:2])
+    leader, worker = map(release.run, pods, hosts[:2], strict=False)
     until(lambda: "Joined" in worker.log(), "the worker to join")
 
     addresses = [f"[fd00::{number + 1}]:{port}" for number in (0, 1) for port in open_ports(hosts[number])]

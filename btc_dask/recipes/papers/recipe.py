@@ -2,16 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from btc_dask.codec.settings import BLOCK_SIZES, DIFFUSION_KERNELS, Encoding
 from btc_dask.errors import OptionError
 from btc_dask.kernels.parts import Part, Parts
 from btc_dask.options import Option, option, options_of
 from btc_dask.recipes.recipe import CodebookSpec, Recipe, max_side_option, words_option
-
-if TYPE_CHECKING:
-    from btc_dask.recipes.recipe import Codebooks, Generator, ImageData, Rows
+lazy from btc_dask.recipes.papers.descriptor import PaperDescriptor, training_vectors
+lazy from btc_dask.recipes.recipe import Codebooks, Generator, ImageData, Rows
 
 _TRAINING_BLOCKS = 2**17
 _TRAINING_BITS = 2**23  # Bounds the work of one LBG step on large bitmaps.
@@ -47,16 +46,12 @@ class PaperRecipe(Recipe):
             "bhf": CodebookSpec(self.patterns, area, True, min(_TRAINING_BLOCKS, _TRAINING_BITS // area)),
         }
 
-    def descriptor(self, codebooks: "Codebooks") -> Callable[["ImageData"], "Rows"]:
-        from btc_dask.recipes.papers.descriptor import PaperDescriptor
-
+    def descriptor(self, codebooks: Codebooks) -> Callable[[ImageData], Rows]:
         return PaperDescriptor(self, codebooks)
 
     def training_vectors(
-        self, image: "ImageData", counts: Mapping[str, int], random: "Generator"
-    ) -> dict[str, "Rows"]:
-        from btc_dask.recipes.papers.descriptor import training_vectors
-
+        self, image: ImageData, counts: Mapping[str, int], random: Generator
+    ) -> dict[str, Rows]:
         return training_vectors(image, self, counts, random)
 
     @property

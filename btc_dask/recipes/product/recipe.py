@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+
+lazy import numpy as np
 
 from btc_dask.errors import OptionError
 from btc_dask.kernels.parts import Part, Parts
 from btc_dask.recipes.recipe import CodebookSpec, Recipe, words_option
-
-if TYPE_CHECKING:
-    from btc_dask.recipes.recipe import Codebooks, Generator, ImageData, Rows
+lazy from btc_dask.recipes.product.descriptor import ProductDescriptor, training_vectors
+lazy from btc_dask.recipes.recipe import Codebooks, Generator, ImageData, Rows
 
 #: `shape` has a bin for each direction in each cell of the left half, and `texture` one for each roughness
 #: at each contrast.
@@ -40,21 +40,15 @@ class ProductRecipe(Recipe):
     def codebook_specs(self) -> dict[str, CodebookSpec]:
         return {"color": CodebookSpec(self.colors, 3, False, 2**16)}
 
-    def descriptor(self, codebooks: "Codebooks") -> Callable[["ImageData"], "Rows"]:
-        from btc_dask.recipes.product.descriptor import ProductDescriptor
-
+    def descriptor(self, codebooks: Codebooks) -> Callable[[ImageData], Rows]:
         return ProductDescriptor(self, codebooks)
 
     def training_vectors(
-        self, image: "ImageData", counts: Mapping[str, int], random: "Generator"
-    ) -> dict[str, "Rows"]:
-        from btc_dask.recipes.product.descriptor import training_vectors
-
+        self, image: ImageData, counts: Mapping[str, int], random: Generator
+    ) -> dict[str, Rows]:
         return training_vectors(image, self, counts, random)
 
-    def canary_picture(self) -> "Rows":
-        import numpy as np
-
+    def canary_picture(self) -> Rows:
         picture = super().canary_picture()
         y, x = np.indices(picture.shape[:2])
         picture[(x - 190) ** 2 + 9 * (y - 60) ** 2 > 150**2] = 240  # So that there is an object to find.

@@ -11,7 +11,7 @@ from btc_dask.errors import OptionError, SourceError, choices_hint
 from btc_dask.sources.settings import COLUMN_TYPES, SourceOptions
 from btc_dask.sources.tables.dates import ORDERS, as_iso
 from btc_dask.sources.tables.evidence import BOOLEAN, Evidence
-from btc_dask.sources.tables.numbers import as_numbers, has_thousandths, split_prices, symbol_of
+from btc_dask.sources.tables.numbers import as_numbers, has_thousandths, narrowed, split_prices, symbol_of
 from btc_dask.storage.columns import column_name, metadata_name, with_columns
 
 
@@ -169,7 +169,7 @@ def apply_types(table: pa.Table, types: Types) -> pa.Table:
         cells = text = table[name].cast(pa.string())
         if kind.name in ("boolean", "integer", "number", "date"):
             distinct = pc.dictionary_encode(text.combine_chunks())
-            cells = _typed(distinct.dictionary, kind).take(distinct.indices)
+            cells = _typed(narrowed(distinct.dictionary), kind).take(distinct.indices)
         table = with_columns(table, {name: cells})
         if kind.has_odd_cells:
             if f"{name}_text" in table.column_names:

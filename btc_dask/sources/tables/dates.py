@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+lazy from babel.dates import get_month_names
 
 from btc_dask.sources.tables.numbers import LETTERS
 
@@ -29,8 +30,6 @@ _LANGUAGES = "en de de_AT fr es it pt nl sv da nb fi pl cs sk ro hu tr el ru uk 
 @cache
 def _months() -> dict[str, str]:
     """Only names that mean one month in all these languages."""
-    from babel.dates import get_month_names
-
     numbers: dict[str, set[int]] = {"sept": {9}, "mrz": {3}}
     for language in _LANGUAGES.split():
         for width in ("wide", "abbreviated"):

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from btc_dask.sources.entries import UNTYPED
 from btc_dask.sources.tables.dates import ORDERS, as_iso
-from btc_dask.sources.tables.numbers import INTEGER, NUMBER, split_prices
+from btc_dask.sources.tables.numbers import INTEGER, NUMBER, narrowed, split_prices
 from btc_dask.storage.columns import metadata_of
 
 BOOLEAN = r"^(?i:true|false)$"
@@ -64,7 +64,7 @@ def gather_evidence(table: pa.Table, decimal_commas: bool = False) -> dict[str, 
 def _evidence(column: pa.ChunkedArray, decimal_commas: bool, is_price: bool) -> Evidence:
     distinct = pc.utf8_slice_codeunits(column.drop_null(), 0, _LONGEST).value_counts()
     distinct = distinct.filter(pc.invert(pc.match_substring_regex(distinct.field("values"), _MISSING)))
-    values, counts = distinct.field("values"), distinct.field("counts").to_numpy()
+    values, counts = narrowed(distinct.field("values")), distinct.field("counts").to_numpy()
     (amounts, currencies), (day_first, month_first) = (
         split_prices(values),
         (as_iso(values, one) for one in ORDERS),

@@ -20,6 +20,9 @@ from btc_dask.sources.tables.decoding import Lines
 from btc_dask.sources.tables.delimited import csv_batches
 from btc_dask.sources.tables.json_lines import json_rows
 from btc_dask.storage.location import File, Location
+lazy from btc_dask.sources.tables.rss import feed_rows
+lazy from btc_dask.sources.tables.workbooks import workbook_batches
+lazy from btc_dask.storage.web import download_table
 
 _SUFFIX = re.compile(r"\.(?:(csv|tsv|tab|jsonl|ndjson|parquet|pq)|txt|json|xml|rss|atom|xls[xm])(?:\.gz)?$")
 _START_BYTES = 2**16
@@ -78,8 +81,6 @@ def read_table(location: Location, file: File, required: Required, encoding: str
         raise SourceError(f"{location} is past the limit of {MAX_TABLE_BYTES:,} bytes")
     try:
         if location.is_web:
-            from btc_dask.storage.web import download_table  # Slow to import, and most sources need none.
-
             raw, is_public = download_table(location.path)
         else:
             raw, is_public = open_file(location, file.size), None
@@ -113,12 +114,8 @@ def _batches(file: IO[bytes], origin: Location, required: Required, encoding: st
     if start.startswith(b"PAR1\x15") or is_parquet(origin.name):
         yield from parquet_batches(file, origin, required)
     elif start.startswith(b"PK\x03\x04"):
-        from btc_dask.sources.tables.workbooks import workbook_batches
-
         yield from workbook_batches(file, origin, required)
     elif re.match(r"<([?!]|[\w:]+[ >\r\n]\s*(<|[\w:]+=))", text):
-        from btc_dask.sources.tables.rss import feed_rows
-
         yield from record_batches(feed_rows(file, text, encoding, origin), origin, required)
     elif not encoding and re.match(r"\0?[^\0]\0[^\0]\0", text):
         raise UnicodeError

@@ -58,7 +58,7 @@ def locate(table: pa.Table, source: Source) -> pa.Table:
     """Give a size and a fingerprint to the entries that have none, and a failure to dead paths."""
     unknown = pc.and_(table["_fingerprint"].is_null(), table["_reason"].is_null())
     asked, root = table.filter(unknown), source.root
-    paths = map(source.path_of, asked["_file"].to_pylist(), asked["_secret"].to_pylist())
+    paths = map(source.path_of, asked["_file"].to_pylist(), asked["_secret"].to_pylist(), strict=True)
     places = [_resolved(root, path) for path in paths]
     stored = [one for one in places if one and not one.is_web]
     files = dict(zip(stored, describe_all(stored), strict=True))

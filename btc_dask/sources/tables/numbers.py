@@ -5,6 +5,8 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+lazy from babel.numbers import get_currency_precision, get_currency_symbol
+lazy from price_parser import Price
 
 _SPACERS = " \u00a0\u202f'\u2019"  # They group thousands under either decimal mark.
 _SIGN = "(?:'?[-\u2212])?"  # An export may put an apostrophe first, so that no spreadsheet sees a formula.
@@ -36,23 +38,23 @@ _CODE = r"^([A-Za-z]*-?\d+|\d+[A-Z]+|-?[\d.,]*)$"  # Plain numbers, and TOP123, 
 
 @lru_cache(maxsize=4096)
 def is_currency(word: str) -> bool:
-    from price_parser import Price
-
     spellings = {word, word.rstrip("."), word.upper() if len(word) == 3 else word}
     return any(Price.fromstring(f"1 {one}").currency == one for one in spellings) or word == "元"
 
 
 def symbol_of(currency: str) -> str:
     """The same for `EUR` and `€`."""
-    from babel.numbers import get_currency_symbol
-
     return get_currency_symbol(currency.upper().rstrip("."), "en")
 
 
 def has_thousandths(currency: str) -> bool:
-    from babel.numbers import get_currency_precision
-
     return get_currency_precision(currency.upper()) > 2
+
+
+def narrowed(text: pa.Array) -> pa.Array:
+    """With the wide digits and marks of Chinese and Japanese text as plain ones."""
+    is_wide = pc.match_substring_regex(text, r"[\x{ff10}-\x{ff19}]")
+    return pc.if_else(is_wide, pc.utf8_normalize(text, "NFKC"), text) if pc.any(is_wide).as_py() else text
 
 
 def split_prices(text: pa.Array) -> tuple[pa.Array, pa.Array]:
