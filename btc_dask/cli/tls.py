@@ -10,6 +10,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
+from btc_dask.cli import sockets
+
 
 @contextmanager
 def secured(key: bytes) -> Iterator[None]:
@@ -17,8 +19,13 @@ def secured(key: bytes) -> Iterator[None]:
     certificate, private_key = _credentials(key)
     roles = {role: {"cert": certificate, "key": private_key} for role in ("scheduler", "worker", "client")}
     protocol = {"min-version": 1.3, "max-version": None, "ciphers": None}
+    sockets.dask_setup()
     with dask.config.set(
         {
+            "distributed.worker.preload": [
+                *dask.config.get("distributed.worker.preload", []),
+                sockets.__name__,
+            ],
             "distributed.comm.require-encryption": True,
             "distributed.comm.tls": {"ca-file": certificate, **protocol, **roles},
             # Dask always opens an HTTP port, which asks for no certificate. It gets nothing to serve.

@@ -1,9 +1,12 @@
 import contextlib
 import os
 import signal
+import socket
+import ssl
 import threading
 
 import pytest
+from distributed import Security
 
 from btc_dask.cli import pod, waits
 from btc_dask.cli.runtime import Sizing, own_cluster
@@ -89,3 +92,31 @@ def test_ctrl_c_stops_a_worker_quietly():
         until_joined(job)
         os.killpg(job.pid, signal.SIGINT)
         assert ending_of(job) == (1, ["Error: interrupted"])
+
+
+def what_a_healthy_connection_says_after_another_broke():
+    security = Security()
+    serving = security.get_listen_args("worker")["ssl_context"]
+    calling = security.get_connection_args("worker")["ssl_context"]
+
+    def connected():
+        ours, theirs = socket.socketpair()
+        caller = waits.in_background(lambda: calling.wrap_socket(theirs))
+        return serving.wrap_socket(ours, server_side=True), caller.result()
+
+    (healthy, _peer), (broken, gone) = connected(), connected()
+    gone.close()
+    healthy.setblocking(False)
+    with contextlib.suppress(BrokenPipeError):
+        broken.send(b"x")
+    try:
+        healthy.recv(1)
+    except OSError as error:
+        return type(error)
+
+
+def test_a_broken_connection_leaves_the_others_alone():
+    """Here, where the scheduler is, and in a worker's own process."""
+    ask = what_a_healthy_connection_says_after_another_broke
+    with own_cluster(KEY.encode(), n_workers=1, host="127.0.0.1") as client:
+        assert [ask(), *client.run(ask).values()] == [ssl.SSLWantReadError] * 2
