@@ -213,10 +213,10 @@ class _Job:
             _log.warning("%s", warning)
 
     def _decide_types(self, listing: Listing, last: Snapshot | None) -> Types:
-        stored, marks = (last.columns, last.decimal_marks | last.date_orders) if last else ({}, {})
-        types, warnings = decide_types(listing.evidence, stored, marks, self.source.options)
+        stored = last.columns if last else {}
+        types, warnings = decide_types(listing.evidence, last, self.source.options)
         present = {*listing.schema.names, *(f"{name}_text" for name in types)}
-        if gone := [name for name in stored if name not in present]:
+        if gone := [name for name in stored if name not in present and last and name != last.grouped_by]:
             warnings.append(f"the source has lost the column(s) {', '.join(gone)}")
         for warning in warnings:
             self._warn(warning)

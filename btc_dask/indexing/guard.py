@@ -89,8 +89,8 @@ def check_cells(
     for name, before in losses.filled_before.items():
         if name in retyped:
             continue
-        if name == "folder" or name.removesuffix("_text") in last.columns.keys() - {name}:
-            continue  # Neither comes from an export.
+        if name in ("folder", last.grouped_by) or name.removesuffix("_text") in last.columns.keys() - {name}:
+            continue  # None of these comes from an export.
         now, is_common = losses.filled[name], 2 * before > described
         if name not in columns:
             raise _refusal(f'the source has lost the column "{name}", which {before:,} items had')

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from btc_dask.errors import OptionError, choices_hint
 from btc_dask.sources.exports.platforms import spelled
+from btc_dask.sources.exports.rows import VARIANTS_COLUMN
 from btc_dask.sources.tables.batches import Required
 from btc_dask.sources.tables.formats import read_tables
 from btc_dask.storage.columns import as_text, column_name, find_column, first_repeat
@@ -61,7 +62,7 @@ def find_labels(
     pairs = pairs.drop_null().group_by(["id", "label"]).aggregate([]).sort_by("id")
     if (at := first_repeat(pairs["id"])) is not None:
         raise OptionError(f'{origin} gives the {key} "{pairs["id"][at]}" more than one "{column}"')
-    held = [key, *(["item_id"] * (key == "id")), product] if product else [key]
+    held = [key, *(["item_id"] * (key == "id")), product, VARIANTS_COLUMN] if product else [key]
     return column, GivenLabels(pairs, [one for one in dict.fromkeys(held) if one in columns])
 
 

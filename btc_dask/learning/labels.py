@@ -16,6 +16,7 @@ from btc_dask.kernels.sampling import Sample, tickets, winners
 from btc_dask.learning.label_tables import GivenLabels
 from btc_dask.runtime import execution
 from btc_dask.search.blocks import Block, Blocks
+from btc_dask.sources.exports.rows import VARIANTS_COLUMN, places_by_variant
 from btc_dask.storage.columns import as_text
 from btc_dask.storage.shuffle import KeyRange
 
@@ -55,7 +56,7 @@ def draw_sample(
             f'no item of the index has a "{column}" label; a table of labels must use its ids or products'
         )
     offered = len(given.table) if given else 0
-    by_product = given and "id" not in given.keys and len(given.keys) == 1
+    by_product = given and not {"id", VARIANTS_COLUMN} & set(given.keys) and len(given.keys) == 1
     if (strays := offered - (len(counts) if by_product else pc.sum(counts["items"]).as_py())) > 0:
         _log.warning("%s of the %s labelled ids are not in the index", f"{strays:,}", f"{offered:,}")
     has_products = "owner" in counts.column_names
@@ -75,7 +76,13 @@ def draw_sample(
 def _label_block(block: Block, given: GivenLabels | None, column: str) -> Block:
     ids = block.items["id"]
     if given:
-        places = (pc.index_in(as_text(block.items[key], key), given.table["id"]) for key in given.keys)
+        theirs = given.table["id"].combine_chunks()
+        places = (
+            places_by_variant(block.items[key], theirs)
+            if key == VARIANTS_COLUMN
+            else pc.index_in(as_text(block.items[key], key), theirs)
+            for key in given.keys
+        )
         labels = given.table["label"].take(pc.coalesce(*places)).fill_null("")
     else:
         labels = as_text(block.items[column], column).fill_null("")

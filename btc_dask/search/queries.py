@@ -23,6 +23,7 @@ from btc_dask.recipes.extract import Extractor
 from btc_dask.runtime import execution
 from btc_dask.search.blocks import Block, Blocks
 from btc_dask.search.query_images import QueryImage, as_list, listed, read_image
+from btc_dask.sources.exports.rows import VARIANTS_COLUMN
 from btc_dask.storage.columns import as_text
 
 _log = logging.getLogger(__name__)
@@ -125,6 +126,8 @@ def by_block(ids: Sequence[str], first_ids: Sequence[str]) -> dict[int, list[str
 
 def _look_up(keys: Sequence[str], blocks: Blocks, by_product: bool) -> QuerySet:
     column = blocks.spec.product_column if by_product else None
+    if column and VARIANTS_COLUMN in blocks.spec.columns:
+        keys = _products_of(keys, blocks, column)
     wanted = dict(enumerate([list(keys)] * len(blocks.tasks))) if column else by_block(keys, blocks.first_ids)
     tasks = [execution.task(_find, blocks.tasks[at], keys=some, column=column) for at, some in wanted.items()]
     found = QuerySet.joined(execution.run(tasks))
@@ -142,6 +145,31 @@ def _look_up(keys: Sequence[str], blocks: Blocks, by_product: bool) -> QuerySet:
     names, ids = ([some[place] for place in at] for some in (found.names, found.ids))
     is_first = [place == places[name][0] for place, name in zip(at, names, strict=True)]
     return QuerySet(names, found.own[at], found.rows[at], [None] * len(at), ids, is_first)
+
+
+def _products_of(keys: Sequence[str], blocks: Blocks, column: str) -> list[str]:
+    """A variant's key stands for its product's, unless it is a product's own."""
+    found = execution.run(
+        [execution.task(_owners, block, keys=keys, column=column) for block in blocks.tasks]
+    )
+    owners = [set().union(*(one[key] for one in found)) or {key} for key in keys]
+    for key, some in zip(keys, owners, strict=True):
+        if key not in some and len(some) > 1:
+            raise OptionError(
+                f'"{key}" is a variant of several products; name one: {", ".join(sorted(some)[:5])}'
+            )
+    return [key if key in some else min(some) for key, some in zip(keys, owners, strict=True)]
+
+
+def _owners(block: Block, keys: Sequence[str], column: str) -> dict[str, set[str]]:
+    own, variants = _keys(block, column), as_text(block.items[VARIANTS_COLUMN], VARIANTS_COLUMN)
+    lists, wanted = pc.split_pattern(variants.combine_chunks(), ", "), pa.array(keys)
+    found = {key: set[str]() for key in keys}
+    for names, owners in ((own, own), (lists.flatten(), own.take(pc.list_parent_indices(lists)))):
+        pairs = pa.table([names, owners], ["name", "owner"]).filter(pc.is_in(names, wanted))
+        for name, owner in zip(*pairs.to_pydict().values(), strict=True):
+            found[name].add(owner)
+    return found
 
 
 def _keys(block: Block, column: str | None) -> pa.ChunkedArray:

@@ -52,14 +52,17 @@ def _fits(text: pa.Array, pattern: str) -> pa.Array:
 
 
 def _is_date(text: pa.Array) -> pa.Array:
-    return pc.or_(*(as_iso(text, order).is_valid() for order in ORDERS))
+    return pc.or_(*(as_iso(text, order).is_valid() for order in ORDERS[:2]))
 
 
 def _is_number(value: pa.Array) -> bool:
     """With any currency or unit. A month is one too, and a code such as A100 is not."""
     amount = split_prices(value)[0]
     is_quantity = _fits(amount, QUANTITY)[0].as_py() and _fits(amount, r"^[-+.\d]")[0].as_py()
-    return bool(is_quantity or _fits(value, r"^\d{4}-\d\d$")[0].as_py())
+    is_month = (
+        _fits(value, r"^\d{4}[-/.]\d\d?$")[0].as_py() or _is_date(pa.array([f"1/{value[0]}"]))[0].as_py()
+    )
+    return bool(is_quantity or is_month)
 
 
 def _by_time(cells: pa.Array, operator: str, value: str, name: str) -> pa.Array:

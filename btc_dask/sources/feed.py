@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from btc_dask.errors import SourceError
-from btc_dask.sources.exports.keys import BY_NAME, BY_PATH, MEANING, keyed, keys_in, needed
+from btc_dask.sources.exports.keys import BY_PHOTO, CUTS, MEANING, keyed, keys_in, needed
 from btc_dask.sources.exports.platforms import recognised
 from btc_dask.sources.exports.products import Products
 from btc_dask.sources.exports.rows import PRODUCT_COLUMN, marked, product_rows
@@ -26,8 +26,6 @@ KEY, FED = "_key", "_fed"
 #: Item columns that may hold an export's keys.
 CODE_COLUMNS = ("sku", "variant sku", "handle", PRODUCT_COLUMN, "item_id")
 _COLUMN = "column "  # Before the name of an item column, which sets it apart from `FEED_KEYS`.
-#: What is cut from a path to leave each key.
-_CUT = {"path": r"^$", "name": r"^.*/", "stem": r"^.*/|\.[^./]*$", "folder": r"^(?:.*/)?([^/]*)/[^/]*$|^.*$"}
 
 
 def read_feed(location: Location, options: SourceOptions, taken: Iterable[str]) -> Iterator[Batch]:
@@ -73,22 +71,28 @@ def choose_column(
     That of the `last` run stays while it names half as many.
     """
     codes = [_COLUMN + name for name in CODE_COLUMNS if name in items.column_names]
-    theirs = {name: item_keys(items, name) for name in ([named] if named else [*codes, *FEED_KEYS])}
-    only = {BY_PATH: "path", BY_NAME: "name"}
-    matched = {
-        (on, key): np.zeros(len(items), bool) for on in ons for key in theirs if only.get(on, key) == key
-    }
+    pairs = [
+        (on, key)
+        for on in ons
+        for key in ([BY_PHOTO[on]] if on in BY_PHOTO else [*codes, *FEED_KEYS])
+        if key == (named or key)
+    ]
+    theirs = {key: item_keys(items, key) for _, key in pairs}
+    matched = {pair: np.zeros(len(items), bool) for pair in pairs}
     for some in rows:
         ours = {on: keys_in(some, on).keys for on in ons}
         for on, key in matched:
             matched[on, key] |= pc.is_in(theirs[key], ours[on]).to_numpy()
-    reach = {
-        pair: pc.count_distinct(theirs[pair[1]].filter(flags)).as_py() for pair, flags in matched.items()
-    }
+    reach = {}
+    for (on, key), flags in matched.items():
+        counts = pc.value_counts(theirs[key].filter(flags)).field("counts").to_numpy()
+        reach[on, key] = (
+            (counts == 1).sum() if on in BY_PHOTO else len(counts)
+        )  # A name of two photos is none.
     most = max(reach.values(), default=0)
     kept = [pair for pair in reach if f"on {pair[0]}" in last and 2 * reach[pair] >= most > 0]
     on, key = max(kept or reach, key=reach.__getitem__) if most else (ons[-1 - ("id" in ons[1:])], "")
-    return on, key if on in only or key in codes else named
+    return on, key if on in BY_PHOTO or key in codes else named
 
 
 def keys_for(on: str, columns: Iterable[str]) -> tuple[str | None, list[str]]:
@@ -107,7 +111,7 @@ def item_keys(items: pa.Table, key: str) -> pa.ChunkedArray:
         name = key.removeprefix(_COLUMN)
         return as_text(items[name], name).fill_null("")
     path = pc.if_else(items["_offset"].is_null(), items["_file"], items["id"])
-    return pc.replace_substring_regex(path, _CUT[key], r"\1" * (key == "folder")).fill_null("")
+    return pc.replace_substring_regex(path, CUTS[key], r"\1").fill_null("")
 
 
 def choose_key(
@@ -162,9 +166,11 @@ def choose_key(
 
 def join(items: pa.Table, feed: pa.Table, origin: Location) -> Iterator[pa.Table]:
     """A left join on `KEY`, by which the feed is sorted. In batches: a row may serve many items."""
-    feed = needed(feed, KEY, items[KEY]) if MEANING in feed.column_names else feed
+    advice = "each needs exactly one"
+    if MEANING in feed.column_names:
+        feed, advice = needed(feed, KEY, items[KEY]), "correct that, or join by another column with --on"
     if (at := first_repeat(feed[KEY])) is not None:
-        raise SourceError(f'{origin} has more than one row for "{feed[KEY][at]}"; each needs exactly one')
+        raise SourceError(f'{origin} has more than one row for "{feed[KEY][at]}"; {advice}')
     places, feed = pc.index_in(items[KEY], feed[KEY]), feed.drop_columns(KEY).combine_chunks()
     items = items.drop_columns(KEY).append_column(FED, places.is_valid())
     sizes = np.append(row_bytes(feed), 0)[places.fill_null(-1).to_numpy()]

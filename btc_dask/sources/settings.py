@@ -7,7 +7,7 @@ from typing import Any, Self
 from btc_dask.errors import OptionError
 from btc_dask.options import option
 
-COLUMN_TYPES = ("text", "integer", "number", "boolean", "date", "dmy", "mdy")
+COLUMN_TYPES = ("text", "integer", "number", "boolean", "date", "dmy", "mdy", "ymd")
 FEED_KEYS = ("id", "path", "name", "stem", "folder")
 
 

@@ -28,7 +28,11 @@ from tests.sources.rows import IMAGES, items, table
         (["1.299,00\u00a0€", "EUR 9,50", "39,- €", "-5 €"], "number", [1299, 9.5, 39, -5]),
         (["\uff11\uff0c\uff12\uff10\uff10円", "980円"], "integer", [1200, 980]),
         (["¥1,200", "¥980"], "integer", [1200, 980]),
-        (["1.200 zł", "980 zł"], "integer", [1200, 980]),
+        (["1.200 CLP", "980 CLP"], "integer", [1200, 980]),
+        (["$1,200", "50USD"], "integer", [1200, 50]),
+        (["USD 10$", "CAD 10$"], "text", None),
+        (["4-3-26", "25-12-25"], "date", ["2026-03-04", "2025-12-25"]),
+        (["26/03/04", "25/11/23"], "ambiguous date", None),
         (["₹1,23,456.50", "₹99"], "number", [123456.5, 99]),
         (["CHF 1'200.50", "CHF 5.\u2013"], "number", [1200.5, 5]),
         (["1.250 KWD", "0.5 KWD"], "number", [1.25, 0.5]),
@@ -140,6 +144,7 @@ def test_the_order_of_dates_is_asked_for_and_then_remembered(disk):
         (["1200.00 USD", "9.50 USD"], "cell<50 USD", "number"),
         (["1200", "9.5"], "cell<50", "number"),
         (["11/23/2026", "7/1/2025"], "cell>=2026-01-01", "mdy"),
+        (["06-25-26", "03-04-25"], "cell>=2026-01-01", "mdy"),
     ],
 )
 def test_stored_text_is_ordered_by_its_meaning_or_refused_with_advice_that_works(
@@ -170,3 +175,26 @@ def test_a_date_that_strftime_wrote_is_read_back(moments, day, time):
     order = "mdy" if day.lstrip("%-")[0] == "m" else "dmy"
     written = pa.array([one.strftime(day + time) for one in moments])
     assert as_iso(written, order).to_pylist() == [one.isoformat(timespec="minutes") for one in moments]
+
+
+@pytest.mark.parametrize("price", ["19.990 USD", "3,499 €"])
+def test_a_price_with_three_digits_after_its_mark_is_not_guessed(disk, price):
+    with pytest.raises(SourceError, match="--decimal"):
+        disk.put(IMAGES | {"a.csv": table(price=[price])}).build("a.csv")
+
+
+def test_a_night_may_not_turn_dates_around_and_says_if_the_currency_changes(disk):
+    disk.put(IMAGES | {"a.csv": table(added=["3/4/2026", "5/26/2026"], price=["$1", "$2"])}).build("a.csv")
+    with pytest.raises(SourceError, match=r"had the order mdy.*added=dmy"):
+        disk.put({"a.csv": table(added=["3/4/2026", "26/5/2026"], price=["¥1", "¥2"])}).build("a.csv")
+    assert disk.build("a.csv", column_types="added=dmy").warnings == ['"price" was in $, and is now in ¥']
+
+
+def test_sizes_are_no_dates_and_a_short_year_may_come_first(disk):
+    rows = table(
+        size=["10/12/14", "14/10/18"], added=["26/03/04", "25/11/23"], month=["April 2026", "May 2025"]
+    )
+    disk.put(IMAGES | {"a.csv": rows}).build("a.csv", column_types="added=ymd")
+    assert (items(disk)["size"][0], items(disk)["added"]) == ("10/12/14", ["2026-03-04", "2025-11-23"])
+    with pytest.raises(OptionError, match="cannot be compared"):
+        passing(disk, "month>March 2026")

@@ -3,6 +3,7 @@
 import random
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -47,6 +48,9 @@ def test_an_export_gives_its_products_in_any_order_of_rows(disk, small_chunks, m
     assert [found[f"p/{at}.jpg"][2] for at in (0, 4, 5)] == [1200.5, 11, 25]
     hits = disk.open().search(product="mule", where=f"{price}<20")
     assert hits["product"].tolist() == ["cap"]
+    assert disk.open().search(product="mule-36").equals(disk.open().search(product="mule"))
+    labels = pd.DataFrame({"sku": ["mule-36", "cap-blue", "007"], "look": list("aab")})
+    assert disk.open().evaluate("look", 1, labels=labels).queries == 8
     for seed in (None, 0, 1):
         assert not disk.put(export(name, seed=seed)).build(name).published
 
@@ -100,7 +104,7 @@ def test_cells_of_a_variant_or_a_photo_pass_to_no_other(disk):
     disk.put(PHOTOS | {"a.csv": written(rows)}).build("a.csv")
     assert cells(disk, "variant sku", "variant compare at price", "image position", "image alt text") == {
         "p/9.jpg": ("cap-red", 20, 1, "chart"),
-        "p/4.jpg": ("cap-blue", None, 2, None),
+        "p/4.jpg": ("cap-red", 20, 2, None),
         "p/3.jpg": ("cap-blue", None, 3, None),
     }
 
@@ -176,3 +180,21 @@ def test_the_shared_exports(data, disk, monkeypatch, name, options, products, ph
     assert (report.products, report.items, report.failed) == (products, photos, 0)
     for where in (["price<50"] if cheap else []) + ["added>=2026-01-01"] * (not products):
         assert sorted(disk.open().search(photo(0), where=where)["product" if products else "id"]) == cheap
+
+
+def test_a_gallery_photo_has_the_best_offer_and_not_its_rows(disk):
+    rows = "Handle,Title,Variant SKU,Variant Price,Image Src\na,A,'01,1.200 €,p/0.jpg\na,,'02,\"950,50 €\",\n"
+    disk.put(PHOTOS | {"a.csv": rows}).build("a.csv")
+    assert cells(disk, "variant sku", "variant price", "variants") == {"p/0.jpg": ("02", 950.5, "01, 02")}
+
+
+@pytest.mark.parametrize("listed", [1, 2])
+def test_photos_with_one_name_are_told_by_their_folders(disk, listed):
+    paths = ["2026/02/shoe.jpg", "2025/02/shoe.jpg"]
+    rows = [
+        {"SKU": f"k{at}", "Parent": "", "Images": f"https://shop.example/up/{one}"}
+        for at, one in enumerate(paths)
+    ]
+    disk.put({one: photo(at) for at, one in enumerate(paths)}).put({"a.csv": written(rows[:listed])}, "feeds")
+    disk.build(metadata=f"{disk.url}/feeds/a.csv")
+    assert items(disk)["product"] == ["k1" if listed > 1 else None, "k0"]

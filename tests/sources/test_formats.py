@@ -45,8 +45,11 @@ def numbered(rows):
 
 
 @given(rows_of('a" ,').filter(lambda rows: '""' not in "|".join(map("|".join, rows))))
-def test_an_unquoted_tsv_is_read_as_written(disk, rows):
+@pytest.mark.parametrize("ending", ["", "\t"], ids=["full rows", "short rows"])
+def test_an_unquoted_tsv_is_read_as_written(disk, ending, rows):
     lines, expected = numbered([*rows, ['5" heel'] * len(rows[0])])
+    lines[0] += ["x", "y", "z"] * bool(ending)
+    expected = [dict.fromkeys(lines[0]) | row for row in expected]
     assert read(disk, "".join("\t".join(line) + "\n" for line in lines)) == expected
 
 
@@ -130,6 +133,7 @@ def test_the_cells_of_a_workbook_are_what_it_shows(disk):
         ("\n<!DOCTYPE html><title>Log in</title>", "an HTML page"),
         ('<?xml version="1.0"?><!-- <rss> --><products><item/></products>', "XML with the root <products>"),
         (rss("<id>1</id>")[:-9], "no well-formed XML"),
+        (rss("<id>a&nbsp;</id>"), "'nbsp' not defined, line 1"),
         (rss("<id>é</id>").encode("cp1252"), "--encoding"),
         (gzip.compress(rss("<a>b</a>" * 2**22).encode(), 1), "no whole item within the limit"),
         (zip_of({"xl/workbook.xml": b"<"}), "a broken workbook"),
@@ -173,3 +177,28 @@ def test_parquet_as_spark_writes_it(place, has_bytes):
             "year": [2026, 2025],
         },
     )
+
+
+@pytest.mark.parametrize(
+    ("saved", "named"), [("latin-1", "latin_1"), ("utf-16-le",) * 2, ("utf-8-sig", "cp1252")]
+)
+def test_a_feed_takes_any_encoding_that_a_table_does(disk, saved, named):
+    content = rss("<id>é</id>", '\n<?xml version="1.0" encoding="UTF-8"?>').encode(saved)
+    assert read(disk, content, named) == [{"id": "é"}]
+
+
+def test_a_workbooks_prices_are_not_ambiguous(disk):
+    rows = [["path", "price", "cost"], ["img/0.jpg", (1.234, '"$"0.00'), (5, "0\\ \\z\\ł")]]
+    disk.put(IMAGES | {"a.xlsx": workbook(rows)}).build("a.xlsx")
+    assert (items(disk)["price"], disk.open().info().currencies) == ([1.234], {"price": "$", "cost": "zł"})
+
+
+def test_paths_start_beside_a_file_in_a_partition_if_they_are_there(disk):
+    disk.put(
+        {
+            f"day={day}/{name}": data
+            for day in "12"
+            for name, data in [("t.csv", "path\nx.jpg"), ("x.jpg", photo(1))]
+        }
+    )
+    assert disk.build("*/t.csv").items == 2

@@ -33,6 +33,8 @@ A, B = "https://cdn.example/w_300,h_200/a.jpg?crop=1,2", "//cdn.example/b"
         ("[new] a.jpg", ["[new] a.jpg"]),
         (json.dumps([A, None, "b"]), [A, "b"]),
         ([A, None, "b"], [A, "b"]),
+        (str([A, "b"]), [A, "b"]),
+        ("N/A", []),
         (None, []),
     ],
 )
@@ -132,3 +134,18 @@ def test_other_photos_that_need_a_flag_say_how_to_give_it(disk):
         f"{disk.source}/a.csv", f"{disk.url}/other", path_column="bild", codebooks=disk.index
     )
     assert disk.open().duplicates(against=f"{disk.url}/other")["id"].tolist() == ["img/0.jpg"]
+
+
+def test_rows_with_no_id_stay_apart_and_may_come_to_have_one_photo_each(disk):
+    disk.put(IMAGES | {"a.csv": "sku,path\na,img/0.jpg|img/1.jpg\nb,img/0.jpg|img/2.jpg\n"}).build("a.csv")
+    assert (
+        len(set(zip(items(disk)["sku"], items(disk)["product"], strict=True)))
+        == 2
+        == len(set(items(disk)["product"]))
+    )
+    assert disk.put({"a.csv": "sku,path\na,img/1.jpg\nb,img/2.jpg\n"}).build("a.csv").warnings == []
+
+
+def test_a_list_of_structs_is_refused(disk):
+    with pytest.raises(SourceError, match="cannot serve as text"):
+        disk.put({"a.parquet": to_parquet(pa.table({"path": [[{"src": "a.jpg"}]]}))}).build("a.parquet")

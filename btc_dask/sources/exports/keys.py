@@ -14,7 +14,22 @@ from btc_dask.sources.exports.rows import PRODUCT, PRODUCT_COLUMN
 from btc_dask.sources.tables.photos import ROLE
 from btc_dask.storage.columns import as_text, metadata_name
 
-BY_PATH, BY_NAME = "photo's path", "photo's name"
+#: How much of a photo's path is the key, and what of an item's it is matched with.
+BY_PHOTO = {
+    "photo's path": "path",
+    "photo's folders": "folders",
+    "photo's folder": "parent",
+    "photo's name": "name",
+}
+#: What is cut from a path to leave each key, but for any group.
+CUTS = {
+    "path": "^()$",
+    "folders": r"^.*/([^/]*/[^/]*/[^/]*)$",
+    "parent": r"^.*/([^/]*/[^/]*)$",
+    "name": r"^.*/()",
+    "stem": r"^.*/()|\.[^./]*$",
+    "folder": r"^(?:.*/)?([^/]*)/[^/]*$|^.*$",
+}
 #: What a key stands for. Rows that agree in it are one, however many products list it.
 MEANING = "_meaning"
 
@@ -30,19 +45,19 @@ def candidates(columns: Iterable[str]) -> list[str]:
     """The likeliest first."""
     names = {spelled(name): name for name in columns}
     codes = [names[one] for one in ("variant_sku", "sku") if one in names]
-    return [BY_PATH, BY_NAME, *codes, PRODUCT_COLUMN, *(["id"] if "item_id" in names else [])]
+    return [*BY_PHOTO, *codes, PRODUCT_COLUMN, *(["id"] if "item_id" in names else [])]
 
 
 def keys_in(rows: pa.Table, on: str) -> Mentions:
-    if on in (BY_PATH, BY_NAME):
+    if cut := BY_PHOTO.get(on):
         photos, at = mentions_in(rows)
         files = photos["_file"].combine_chunks()
-        keys = pc.utf8_ltrim(files, "/")
-        if on == BY_NAME:
-            keys = pc.replace_substring_regex(pc.replace_substring_regex(files, r"\?.*", ""), r"^.*/", "")
+        keys, bare = pc.utf8_ltrim(files, "/"), pc.replace_substring_regex(files, r"\?.*", "")
+        if cut != "path":
+            keys = pc.replace_substring_regex(bare, CUTS[cut], r"\1")
             if pc.any(pc.match_substring(keys, "%")).as_py():
                 keys = pa.array(map(unquote, keys.to_pylist()), pa.string())
-        return Mentions(keys, at, photos[ROLE].to_numpy(), pc.replace_substring_regex(files, r"\?.*", ""))
+        return Mentions(keys, at, photos[ROLE].to_numpy(), bare)
     name = PRODUCT if on == PRODUCT_COLUMN else metadata_name(on)
     cells = as_text(rows[name], on) if name in rows.column_names else pa.chunked_array([], pa.string())
     at = np.flatnonzero(cells.is_valid())

@@ -19,6 +19,8 @@ class Layout:
     head: str = ""
     #: A row that fills this is a translation.
     view: str = ""
+    #: The photos from this column on are the whole product's, whichever variant shares their row.
+    gallery_from: int | None = None
     #: Where the photos and the key could be any table's, the header has one of these too.
     signs: tuple[str, ...] = ()
 
@@ -29,6 +31,7 @@ PLATFORMS = (
         photos=("variant_image", "variant_image_url", "image_src", "product_image_url"),
         keys=("handle", "url_handle"),
         head="title",
+        gallery_from=2,
     ),
     Layout(
         "WooCommerce",

@@ -15,7 +15,16 @@ from numpy.typing import NDArray
 
 from btc_dask.sources.entries import entries
 from btc_dask.sources.exports.platforms import spelled
-from btc_dask.sources.exports.rows import IS_HEAD, KEY, PHOTOS, PRODUCT, PRODUCT_COLUMN, VIEW
+from btc_dask.sources.exports.rows import (
+    IN_GALLERY,
+    IS_HEAD,
+    KEY,
+    PHOTOS,
+    PRODUCT,
+    PRODUCT_COLUMN,
+    VARIANTS_COLUMN,
+    VIEW,
+)
 from btc_dask.sources.kinds import Kind
 from btc_dask.sources.tables.batches import OPEN_IN_FEED, OPEN_IN_TABLE
 from btc_dask.sources.tables.numbers import as_numbers, split_prices
@@ -40,8 +49,13 @@ def by_preference(rows: pa.Table, first: Mapping[str, Any], then: Mapping[str, A
     """The order of the rows: by the keys that come `first`, in stock and cheap, `then`, and by any cell."""
     sold_out = pc.match_substring_regex(_cells(rows, _STOCKS), _SOLD_OUT).fill_null(False)
     distinct = pc.dictionary_encode(_cells(rows, _PRICES))
-    amounts = split_prices(distinct.dictionary)[0]
-    prices = pc.coalesce(as_numbers(amounts, "point"), as_numbers(amounts, "comma")).take(distinct.indices)
+    amounts, currencies = split_prices(distinct.dictionary)
+    whole = as_numbers(
+        pc.if_else(currencies.is_valid(), amounts, None), "comma", whole=True
+    )  # As in 1.200 €.
+    prices = pc.coalesce(whole, as_numbers(amounts, "point"), as_numbers(amounts, "comma")).take(
+        distinct.indices
+    )
     cells = {name: rows[name] for name in sorted(metadata_of(rows.schema)) if _is_sortable(rows[name])}
     offer = {"_unpriced": prices.is_null(), "_sold_out": sold_out, "_price": prices}
     keys = pa.table({**first, **offer, **then, **cells}).combine_chunks()
@@ -51,7 +65,7 @@ def by_preference(rows: pa.Table, first: Mapping[str, Any], then: Mapping[str, A
 
 
 def _is_sortable(column: pa.ChunkedArray) -> bool:
-    kinds = pa.types.is_string, pa.types.is_large_string, pa.types.is_integer, pa.types.is_float64
+    kinds = pa.types.is_string, pa.types.is_large_string, pa.types.is_primitive, pa.types.is_decimal128
     return column.null_count < len(column) and any(is_kind(column.type) for is_kind in kinds)
 
 
@@ -125,26 +139,30 @@ class Products:
         )
         firsts = np.unique(groups[order], return_index=True)[1]
         chosen, captions = order[firsts], rows[order[np.append(firsts, len(order))[1:] - 1]]
-        at = rows[chosen]
+        named = rows[chosen]
+        at = np.where(roles[chosen] >= IN_GALLERY, self.offers[named], named)
         own = pa.array(at, mask=~self.is_default[at])
         has_price = _flags(_cells(self.rows, _PRICES).take(own).is_valid())
         offers, heads = (
             pa.array(self.offers[at], mask=has_price),
             pa.array(self.heads[at], mask=self.heads[at] < 0),
         )
-        cells = {PRODUCT_COLUMN: self.rows[PRODUCT].take(at)}
+        cells = {PRODUCT_COLUMN: self.rows[PRODUCT].take(at), VARIANTS_COLUMN: self._variants(at)}
         for name in metadata_of(self.rows.schema):
             column, other = self.rows[name], offers if _OFFER.search(spelled(name)) else heads
-            if _CAPTION.fullmatch(
-                spelled(name)
-            ):  # A variant's photo is described where the gallery lists it.
-                cells[name] = column.take(captions)
-            else:
-                cells[name] = column.take(
-                    pc.if_else(column.is_valid().take(own).fill_null(False), own, other)
-                )
-        cells |= {name: self.rows[name].take(own) for name in _MARKS if name in self.rows.column_names}
+            filled = pc.if_else(column.is_valid().take(own).fill_null(False), own, other)
+            # A variant's photo is described where the gallery lists it.
+            cells[name] = column.take(captions if _CAPTION.fullmatch(spelled(name)) else filled)
+        cells |= {name: self.rows[name].take(named) for name in _MARKS if name in self.rows.column_names}
         return chosen, {name: cells[name] for name in sorted(cells, key=_place)}
+
+    def _variants(self, at: Rows) -> pa.ChunkedArray:
+        """The keys of all the variants of these rows' products, of which most speak for no photo."""
+        keys = pa.table({"offer": self.offers, KEY: self.rows[KEY]})
+        keys = keys.filter(pc.not_equal(self.rows[KEY], self.rows[PRODUCT]))
+        lists = keys.group_by(["offer", KEY], use_threads=False).aggregate([]).sort_by(KEY)
+        lists = lists.group_by("offer", use_threads=False).aggregate([(KEY, "list")])
+        return pc.binary_join(lists[f"{KEY}_list"], ", ").take(pc.index_in(self.offers[at], lists["offer"]))
 
 
 def _place(name: str) -> tuple[int, str]:

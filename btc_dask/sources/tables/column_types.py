@@ -1,5 +1,6 @@
 """Types for columns of text, decided over the whole table."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -11,8 +12,11 @@ from btc_dask.errors import OptionError, SourceError, choices_hint
 from btc_dask.sources.settings import COLUMN_TYPES, SourceOptions
 from btc_dask.sources.tables.dates import ORDERS, as_iso
 from btc_dask.sources.tables.evidence import BOOLEAN, Evidence
-from btc_dask.sources.tables.numbers import as_numbers, has_thousandths, narrowed, split_prices, symbol_of
+from btc_dask.sources.tables.numbers import as_numbers, has_no_cents, narrowed, split_prices, symbol_of
 from btc_dask.storage.columns import column_name, metadata_name, with_columns
+from btc_dask.store.manifest import Snapshot
+
+_CODES = re.compile(r"size|code|sku|version|model|dimension|number|\bref")
 
 
 @dataclass(frozen=True)
@@ -32,11 +36,10 @@ Types = dict[str, ColumnType]
 
 def decide_types(
     evidence: Mapping[str, Evidence],
-    stored: dict[str, str],
-    notations: dict[str, str],
+    last: Snapshot | None,
     options: SourceOptions,
 ) -> tuple[Types, list[str]]:
-    """Each column's type and any warnings, given the last version's types and notations, and the user's."""
+    """Each column's type and any warnings, given the last version's and the user's."""
     forced = {column_name(name): kind.lower() for name, kind in (options.column_types or {}).items()}
     for name, kind in forced.items():
         if kind not in COLUMN_TYPES:
@@ -51,9 +54,10 @@ def decide_types(
         forced[metadata_name(column_name(options.product_column))] = "text"
     shown = {found.mark for found in evidence.values()} - {None}
     table_mark = shown.pop() if len(shown) == 1 else None
-    types = {}
+    stored, currencies = (last.columns, last.currencies) if last else ({}, {})
+    types, notations = {}, last.decimal_marks | last.date_orders if last else {}
     for name, found in evidence.items():
-        decision = _Decision(name, found, stored.get(name), forced.get(name), warnings)
+        decision = _Decision(name, found, stored.get(name), forced.get(name), currencies.get(name), warnings)
         earlier = notations.get(name)
         if decision.settled == "text" or not found.cells:
             types[name] = ColumnType(decision.settled or "empty", earlier)
@@ -68,10 +72,14 @@ def decide_types(
 
 
 def _by_price(found: Evidence) -> str | None:
-    """Few currencies have thousandths, so $1,200 and 1.200 € are both whole."""
-    if found.ambiguous and found.currencies and not any(map(has_thousandths, found.currencies)):
-        return {found.point_integers: "point", found.comma_integers: "comma"}.get(found.point_numbers)
-    return None
+    """¥1.200 is whole, and so is $1,200. 3.499 € may be what a litre costs."""
+    if not (found.ambiguous and found.currencies):
+        return None
+    mark = {found.point_integers: "point", found.comma_integers: "comma"}.get(found.point_numbers)
+    is_english = mark == "point" and all(
+        symbol_of(one)[-1] in "$£₹" and one != "R$" for one in found.currencies
+    )
+    return mark if is_english or all(map(has_no_cents, found.currencies)) else None
 
 
 @dataclass(frozen=True)
@@ -80,6 +88,7 @@ class _Decision:
     found: Evidence
     stored: str | None
     forced: str | None
+    stored_currency: str | None
     warnings: list[str]
 
     @property
@@ -90,17 +99,25 @@ class _Decision:
     @property
     def is_about_dates(self) -> bool:
         dates = max(self.found.dmy_dates, self.found.mdy_dates)
-        return self.settled == "date" if self.settled else 2 * dates > self.found.cells
+        are_codes = self.found.short_dates >= dates and _CODES.search(self.name)
+        return self.settled == "date" if self.settled else 2 * dates > self.found.cells and not are_codes
 
     def date(self, earlier: str | None) -> ColumnType:
         found, fitting = self.found, {"dmy": self.found.dmy_dates, "mdy": self.found.mdy_dates}
         shown = None if fitting["dmy"] == fitting["mdy"] else max(fitting, key=fitting.__getitem__)
-        order = self.forced if self.forced in ORDERS else shown or earlier
-        if found.ambiguous_date and not order:
+        fitting["ymd"] = max(found.ymd_dates, found.short_dates)
+        if may_be_ymd := shown == "dmy" and found.ymd_dates >= found.dmy_dates:
+            shown = None
+        order = self.forced if self.forced in ORDERS else earlier if earlier == "ymd" else shown or earlier
+        if earlier and order != earlier and found.ambiguous_date and self.forced not in ORDERS:
+            raise SourceError(
+                f'"{self.name}" had the order {earlier} and now has dates in {order}, which would turn '
+                f'"{found.ambiguous_date}" around; correct them, or pass --column-types {self.name}={order}'
+            )
+        if (found.ambiguous_date or may_be_ymd) and not order:
             self.warnings.append(
-                f'"{self.name}" has dates such as "{found.ambiguous_date}" and none that shows whether '
-                "the day comes first, so it cannot be filtered on; say which with "
-                f"--column-types {self.name}=dmy or {self.name}=mdy"
+                f'"{self.name}" has no date that shows whether the day comes first, so it cannot be '
+                f"filtered on; say which with --column-types {self.name}=dmy, or mdy or ymd"
             )
             return ColumnType("ambiguous date")
         return self._unless_odd("date", fitting[order or "dmy"], order)
@@ -115,6 +132,8 @@ class _Decision:
         is_whole = self.forced == "integer" or (settled != "number" and integers == numbers)
         kind, fitting = ("integer", integers) if is_whole else ("number", numbers)
         currency, *others = self._currencies()
+        if self.stored_currency and currency and symbol_of(currency[0]) != symbol_of(self.stored_currency):
+            self.warnings.append(f'"{name}" was in {self.stored_currency}, and is now in {currency[0]}')
         if others and 2 * fitting > found.cells:
             mixed = f'"{name}" mixes the currencies {", ".join(one[0] for one in [currency, *others][:5])}'
             if not settled:
@@ -135,12 +154,14 @@ class _Decision:
         return ColumnType(decided.name, decided.notation, decided.has_odd_cells, currency)
 
     def _currencies(self) -> list[tuple[str, ...]]:
-        """The spellings of each, the commonest first."""
+        """The spellings of each: the stored one, and then the commonest."""
         counts = self.found.currencies
         if len(counts) < 2:
             return [tuple(counts)]
         groups = map(tuple, groupby(symbol_of, sorted(counts)).values())
-        return sorted(groups, key=lambda spellings: -sum(map(counts.__getitem__, spellings)))
+        return sorted(
+            groups, key=lambda one: (self.stored_currency not in one, -sum(map(counts.__getitem__, one)))
+        )
 
     def _unless_odd(self, kind: str, fitting: int, notation: str | None, foreign: int = 0) -> ColumnType:
         name, found = self.name, self.found

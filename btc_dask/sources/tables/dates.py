@@ -9,7 +9,9 @@ lazy from babel.dates import get_month_names
 
 from btc_dask.sources.tables.numbers import LETTERS
 
-ORDERS = ("dmy", "mdy")
+ORDERS = ("dmy", "mdy", "ymd")
+#: With so short a year it may be a size or a code, or start with its year.
+SHORT, MAY_START_WITH_YEAR = r"^\d\d?[-/.]\d\d?[-/.]\d\d$", r"^2\d[-/.]\d\d[-/.]([0-2]\d|3[01])\b"
 ZONE = r"(?:Z|[+-](?:[01]\d|2[0-3]):?[0-5]\d)"
 ISO = rf"^\d{{4}}-\d\d-\d\d(?:[T ](?:[01]\d|2[0-3]):[0-5]\d(?::[0-5]\d(?:\.\d{{1,9}})?)? ?{ZONE}?)?$"
 
@@ -22,8 +24,8 @@ DATE = (
     rf"\pZ?(?:(?P<half>[ap])\.?m\.?)? ?(?P<zone>{ZONE}|UTC|GMT)?)?$"
 )
 _MAY_BE_DATE = r"^\D{0,26}\d{1,4}\D{1,20}\d{1,4}(\D|$)"  # A quick first look.
-#: Sizes such as 52-18-14 or 10 12 14, and versions such as 1.2.10.
-_NO_DATE = r"^(\d\d?-\d\d?-\d\d|\d+ \d+ \d+|\d\.\d\d?\.\d\d|\d\d\.\d\.\d\d)$"
+#: Sizes such as 10 12 14, and versions such as 1.2.10.
+_NO_DATE = r"^(\d+ \d+ \d+|\d\.\d\d?\.\d\d|\d\d\.\d\.\d\d)$"
 _LANGUAGES = "en de de_AT fr es it pt nl sv da nb fi pl cs sk ro hu tr el ru uk id"
 
 
@@ -68,7 +70,8 @@ def as_iso(text: pa.Array, order: str) -> pa.Array:
 def _rewritten(text: pa.Array, order: str) -> pa.Array:
     first, second, third, hour, rest, half, zone = pc.extract_regex(text, DATE).flatten()
     (first, names_first), (second, names_second) = _numbered(first), _numbered(second)
-    year_first = pc.equal(pc.utf8_length(first), 4)
+    is_short = pc.and_not(pc.less(pc.utf8_length(third), 3), names_first)
+    year_first = pc.or_(pc.equal(pc.utf8_length(first), 4), pc.and_(is_short, order == "ymd"))
     month_first = pc.or_(names_first, pc.and_not(order == "mdy", pc.or_(year_first, names_second)))
     year, month = pc.if_else(year_first, first, third), pc.if_else(month_first, first, second)
     day = pc.if_else(year_first, third, pc.if_else(month_first, second, first))

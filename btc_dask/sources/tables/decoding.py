@@ -14,9 +14,15 @@ from btc_dask.errors import SourceError
 _CHUNK_BYTES, _LONGEST_LINE = 2**20, 2**26
 
 
+def decoded(file: IO[bytes], encoding: str, errors: str = "strict") -> Iterator[str]:
+    """A byte-order mark overrides the `encoding`."""
+    fallback = webencodings.Encoding(encoding, codecs.lookup(encoding))
+    return webencodings.iter_decode(iter(partial(file.read, _CHUNK_BYTES), b""), fallback, errors)[0]
+
+
 @dataclass
 class Lines:
-    """Each iteration starts from the top. A byte-order mark overrides the `encoding`."""
+    """Each iteration starts from the top."""
 
     file: IO[bytes]
     encoding: str
@@ -26,9 +32,8 @@ class Lines:
 
     def __iter__(self) -> Iterator[str]:
         self.file.seek(0)
-        chunks, rest = iter(partial(self.file.read, _CHUNK_BYTES), b""), ""
-        fallback = webencodings.Encoding(self.encoding, codecs.lookup(self.encoding))
-        for text in webencodings.iter_decode(chunks, fallback, errors="strict")[0]:
+        rest = ""
+        for text in decoded(self.file, self.encoding):
             self.is_damaged |= "\0" in text
             *lines, rest = io.StringIO(rest + text.replace("\0", ""), newline="").readlines() or [""]
             if len(rest) > _LONGEST_LINE:

@@ -56,7 +56,7 @@ def csv_batches(text: Iterable[str], origin: object, required: Required) -> Iter
         header, lines = next(_records(head[line:], delimiter))
         line, names = line + len(lines), header_names(header, origin, required)
         if delimiter == "\t":
-            seen = Counter(quoting=lines[0].count('"'))
+            seen = Counter(header=lines[0].count('"'))
             with suppress(_CSV.Error):  # The reading proper meets it too, and knows the line.
                 deque(_tab_records(islice(text, line, None), len(header), seen, is_trial=True), 0)
             reader = _tab_records(islice(text, line, None), len(header), seen, is_trial=False)
@@ -96,7 +96,7 @@ def _tab_records(lines: Iterator[str], width: int, seen: Counter[str], is_trial:
 
     A trial counts the signs of either in `seen`. They decide whether `"Classic"` keeps its quotes.
     """
-    keeps_quotes, ahead = seen["stray"] and not seen["quoting"], deque[str]()
+    keeps_quotes, ahead = seen["stray"] and not seen["quoting"] + seen["header"], deque[str]()
 
     def upcoming() -> Iterator[str]:
         for line in lines:
@@ -120,7 +120,9 @@ def _tab_records(lines: Iterator[str], width: int, seen: Counter[str], is_trial:
         opened = next((at for at, cell in enumerate(cells) if _OPEN.fullmatch(cell)), None)
         while opened is not None and not (ahead and ahead[-1].strip()) and (following := next(lines, "")):
             ahead.append(following)
-        if opened is None or _are_rows(line, ahead[-1] if ahead else "", opened, width):
+        if opened is None or (
+            not seen["header"] and _are_rows(line, ahead[-1] if ahead else "", opened, width)
+        ):
             yield list(map(unquoted, cells)), [line]
         else:
             seen["quoting"] += 1
@@ -128,15 +130,17 @@ def _tab_records(lines: Iterator[str], width: int, seen: Counter[str], is_trial:
 
 
 def _are_rows(line: str, following: str, opened: int, width: int) -> bool:
-    """Whether a line with an open quote in some cell, and the next, have too many tabs to be one row."""
+    """Whether a line with an open quote, and the next, are two rows. A quoted cell seldom has tabs."""
     if len(line.rstrip().split("\t")) > width:
         return False
     tabs = line.count("\t")
     if not following.strip():
-        return tabs + 1 >= width and line[-1] in "\r\n"
+        return (tabs + 1 >= width or tabs > opened) and line[-1] in "\r\n"
     more = following.count("\t")
-    is_indented = following[0] == "\t" and min(tabs, more) + 1 < width
-    return tabs + more >= width and more >= opened and not is_indented
+    if following[0] == "\t" and min(tabs, more) + 1 < width:  # Indented text.
+        return False
+    would_quote_tabs = tabs > opened or "\t" in following.partition('"')[0]
+    return more > 0 if would_quote_tabs else tabs + more >= width
 
 
 def _find_header(lines: Sequence[str], origin: object, required: Required) -> tuple[int, str]:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from btc_dask.sources.entries import UNTYPED
-from btc_dask.sources.tables.dates import ORDERS, as_iso
+from btc_dask.sources.tables.dates import MAY_START_WITH_YEAR, ORDERS, SHORT, as_iso
 from btc_dask.sources.tables.numbers import INTEGER, NUMBER, narrowed, split_prices
 from btc_dask.storage.columns import metadata_of
 
@@ -39,6 +39,9 @@ class Evidence:
     #: With the day first, and then with the month first.
     dmy_dates: int = 0
     mdy_dates: int = 0
+    #: Those such as 10/12/14, and such as 26/03/04.
+    short_dates: int = 0
+    ymd_dates: int = 0
     #: The lowest cell that has no type, and the lowest that the two marks or orders read differently.
     odd: str = ""
     ambiguous: str = ""
@@ -67,7 +70,7 @@ def _evidence(column: pa.ChunkedArray, decimal_commas: bool, is_price: bool) -> 
     values, counts = narrowed(distinct.field("values")), distinct.field("counts").to_numpy()
     (amounts, currencies), (day_first, month_first) = (
         split_prices(values),
-        (as_iso(values, one) for one in ORDERS),
+        (as_iso(values, one) for one in ORDERS[:2]),
     )
 
     def flags(found: pa.Array) -> Any:
@@ -92,6 +95,8 @@ def _evidence(column: pa.ChunkedArray, decimal_commas: bool, is_price: bool) -> 
         point & ~is_free,
         dmy,
         mdy,
+        fits(SHORT),
+        fits(MAY_START_WITH_YEAR),
     )
     examples = (
         ~(point | comma | boolean | dmy | mdy),

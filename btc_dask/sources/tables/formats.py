@@ -1,6 +1,7 @@
 """Which files are tables, and which reader each gets. Its content decides that, since a URL may not say."""
 
 import gzip
+import io
 import re
 import zlib
 from collections.abc import Iterator
@@ -8,7 +9,6 @@ from dataclasses import replace
 from typing import IO
 
 import pyarrow as pa
-import webencodings
 
 from btc_dask.errors import SourceError
 from btc_dask.limits import MAX_TABLE_BYTES
@@ -16,7 +16,7 @@ from btc_dask.sources.files import expand, open_file
 from btc_dask.sources.kinds import is_clutter
 from btc_dask.sources.tables.batches import Batch, Required, record_batches
 from btc_dask.sources.tables.columnar import BOOKKEEPING, parquet_batches, with_partitions
-from btc_dask.sources.tables.decoding import Lines
+from btc_dask.sources.tables.decoding import Lines, decoded
 from btc_dask.sources.tables.delimited import csv_batches
 from btc_dask.sources.tables.json_lines import json_rows
 from btc_dask.storage.location import File, Location
@@ -105,7 +105,7 @@ def _start(file: IO[bytes]) -> bytes:
 
 def _batches(file: IO[bytes], origin: Location, required: Required, encoding: str | None) -> Iterator[Batch]:
     start = _start(file)
-    text = webencodings.decode(start, "utf-8")[0].lstrip()
+    text = "".join(decoded(io.BytesIO(start), encoding or "utf-8", "replace")).lstrip()
     for pattern, kind in _OTHER_FORMATS.items():
         if re.match(pattern, start):
             raise SourceError(

@@ -48,8 +48,8 @@ def check_paths(table: Location, source: Source, paths: Sequence[str]) -> None:
 
 
 def _advice(path: str) -> str:
-    if "://" in path or re.match(r"[A-Za-z]:/|//", path):
-        return "correct them in the table, since they are whole addresses"
+    if "://" in path or re.match(r"[A-Za-z]:/|//|www\.", path):
+        return "correct them in the table, since no folder can start them"
     root = "name the folder that they start from with --image-root"
     return root if kind_of(path) == Kind.FILE else f"name the photos' column with --path-column, or {root}"
 

@@ -47,8 +47,8 @@ def symbol_of(currency: str) -> str:
     return get_currency_symbol(currency.upper().rstrip("."), "en")
 
 
-def has_thousandths(currency: str) -> bool:
-    return get_currency_precision(currency.upper()) > 2
+def has_no_cents(currency: str) -> bool:
+    return currency in ("¥", "円", "₩", "₫") or get_currency_precision(currency.upper()) == 0
 
 
 def narrowed(text: pa.Array) -> pa.Array:
@@ -60,6 +60,7 @@ def narrowed(text: pa.Array) -> pa.Array:
 def split_prices(text: pa.Array) -> tuple[pa.Array, pa.Array]:
     """Each cell without its currency, and that or null."""
     is_worded = pc.and_not(pc.match_substring_regex(text, QUANTITY), pc.match_substring_regex(text, _CODE))
+    is_worded = pc.or_(is_worded, pc.match_substring_regex(text, r"^\d+(USD|EUR|GBP|JPY|CHF|CAD|AUD)$"))
     if not pc.any(is_worded).as_py():
         return text, pa.nulls(len(text), text.type)
     parts = pc.extract_regex(pc.if_else(is_worded, text, None), QUANTITY)
@@ -67,7 +68,7 @@ def split_prices(text: pa.Array) -> tuple[pa.Array, pa.Array]:
     words = pc.unique(pa.concat_arrays([before, after])).drop_null().to_pylist()
     known = pa.array([one for one in words if not one or is_currency(one)], text.type)
     is_price = pc.and_(pc.is_in(before, known), pc.is_in(after, known))
-    currency = pc.if_else(pc.equal(after, ""), before, after)
+    currency = pc.if_else(pc.greater(pc.utf8_length(before), pc.utf8_length(after)), before, after)
     is_price = pc.and_(is_price, pc.not_equal(currency, "")).fill_null(False)
     signed = pc.binary_join_element_wise(sign, amount, pa.scalar("", text.type))
     return pc.if_else(is_price, signed, text), pc.if_else(is_price, currency, None)

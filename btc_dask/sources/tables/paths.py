@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from btc_dask.errors import OptionError
+from btc_dask.errors import OptionError, SourceError
 from btc_dask.sources.entries import entries
 from btc_dask.sources.exports.platforms import Layout, recognised
 from btc_dask.sources.exports.rows import PRODUCT, marked, product_rows
@@ -20,7 +20,7 @@ from btc_dask.sources.tables.batches import OPEN_IN_TABLE, Batch, Required, name
 from btc_dask.sources.tables.columnar import PARTITION
 from btc_dask.sources.tables.formats import read_table
 from btc_dask.sources.tables.locating import check_paths
-from btc_dask.sources.tables.photos import ROW, mentions, places, tidied
+from btc_dask.sources.tables.photos import ROW, digest, mentions, places, tidied
 from btc_dask.storage.columns import as_text, column_name, metadata_name, with_columns
 from btc_dask.storage.location import File, Location
 from btc_dask.storage.redaction import redact_image_url
@@ -32,20 +32,17 @@ def list_rows(source: Source, file: File) -> Iterator[Batch]:
     origin = source.location if source.location.is_web else source.folder / file.path
     columns = list(map(column_name, options.path_column)) or ["path"]
     required = Required(columns, "name one with --path-column", options.takes_exports, are_photos=True)
-    folder, start = "" if options.image_root else posixpath.dirname(PARTITION.sub("", file.path)), 0
+    folder, start = "" if options.image_root else posixpath.dirname(file.path), 0
     for batch in read_table(origin, file, required, options.encoding):
         table, layout = batch.table, _layout(batch, columns, options, origin)
         found = mentions(table, layout.photos if layout else columns)
-        rows, paths = found[ROW].to_numpy(), tidied(found["_file"].to_pylist(), folder, source)
-        if start == 0:
-            check_paths(origin, source, paths)
+        written = found["_file"].to_pylist()
+        folder = folder if start else _checked_folder(folder, written, origin, source)
+        rows, paths = found[ROW].to_numpy(), tidied(written, folder, source)
         stamps = [None] * len(paths)
         if options.fingerprint_column:
-            stamps = (
-                _text(table, "--fingerprint-column", options.fingerprint_column, origin)
-                .take(rows)
-                .to_pylist()
-            )
+            cells = _text(table, "--fingerprint-column", options.fingerprint_column, origin)
+            stamps = cells.take(rows).to_pylist()
         found, start = with_columns(found, places(paths, stamps, source)), start + len(paths)
         names = {name: metadata_name(name) for name in table.column_names}
         if layout:
@@ -60,6 +57,17 @@ def list_rows(source: Source, file: File) -> Iterator[Batch]:
         elif batch.open_cells:
             batch = replace(batch, cut_off=str(origin))
         yield replace(batch, table=listed, without_photo=len(table) - len(np.unique(rows)))
+
+
+def _checked_folder(folder: str, written: list[str], origin: Location, source: Source) -> str:
+    """Where the paths start: beside the file, or else above the folders that partition its table."""
+    try:
+        check_paths(origin, source, tidied(written[:: len(written) // 1000 + 1], folder, source))
+    except SourceError:
+        if (above := PARTITION.sub("", f"{folder}/").rstrip("/")) == folder:
+            raise
+        return _checked_folder(above, written, origin, source)
+    return folder
 
 
 def _layout(batch: Batch, columns: list[str], options: SourceOptions, origin: Location) -> Layout | None:
@@ -103,7 +111,6 @@ def _entries(table: pa.Table, found: pa.Table, origin: Location, source: Source)
     )
     has_several, ids, reasons = bool(numbers.any()), files, found["_reason"]
     table = table.take(rows) if has_several or len(rows) < len(table) else table
-    firsts = files.take(rows.searchsorted(rows))
     if not options.ids_are_products and (options.id_column or id_column in table.column_names):
         written = _text(table, "--id-column", id_column, origin).combine_chunks()
         if source.root.is_web:
@@ -113,6 +120,14 @@ def _entries(table: pa.Table, found: pa.Table, origin: Location, source: Source)
         ids, firsts = pc.coalesce(pc.if_else(numbers > 0, further, written), unnamed), written
         reasons = pc.if_else(written.is_null(), "its row has no id", reasons)
         table = table.drop_columns(id_column)
+    elif has_several:  # Rows may share any one photo, so it takes them all to tell a row.
+        each = (
+            list(some)
+            for some in np.split(files.to_numpy(zero_copy_only=False), np.flatnonzero(numbers == 0)[1:])
+        )
+        firsts = pa.array(
+            [own[0] + f"+{digest(' '.join(own))[:8]}" * bool(own[1:]) for own in each for _ in own]
+        )
     fields = dict(zip(found.column_names, found.columns, strict=True))
     listed = entries(
         fields | {"id": ids, "_kind": Kind.FILE, "_reason": reasons},

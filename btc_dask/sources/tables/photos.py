@@ -1,5 +1,6 @@
 """The photos that a table's rows name: in several columns, several to a cell, and spelled in many ways."""
 
+import ast
 import hashlib
 import json
 import os
@@ -30,7 +31,7 @@ _CUTS = (
     (rf"(?m)({_SUFFIX}(?:\?[^\s,;|]*)?)\s*[,;|]+(?:\s+|$)", "\\1\n"),
     (r"\s*\n\s*", "\n"),
 )
-_NO_PHOTO = ["", "no_selection"]  # As Magento writes an empty role.
+_NO_PHOTO = ["", "-", "n/a", "#n/a", "nan", "none", "null", "no_selection"]  # The last is Magento's.
 _WITHOUT_SCHEME = re.compile(r"//[^/\\]+[.:][^/\\]+/")
 
 
@@ -44,7 +45,11 @@ def mentions(table: pa.Table, columns: Sequence[str]) -> pa.Table:
             some = pa.table(
                 [files, rows, 2 * role + (np.diff(rows, prepend=-1) == 0)], schema=found[0].schema
             )
-            found.append(some.filter(pc.and_not(files.is_valid(), pc.is_in(files, pa.array(_NO_PHOTO)))))
+            found.append(
+                some.filter(
+                    pc.and_not(files.is_valid(), pc.is_in(pc.ascii_lower(files), pa.array(_NO_PHOTO)))
+                )
+            )
     every = pa.concat_tables(found).sort_by(ROW)
     if not pc.any(pc.equal(every[ROW][1:], every[ROW][:-1])).as_py():
         return every
@@ -55,6 +60,7 @@ def mentions(table: pa.Table, columns: Sequence[str]) -> pa.Table:
 
 def _lists(cells: pa.Array, name: str) -> pa.Array:
     if pa.types.is_list(cells.type) or pa.types.is_large_list(cells.type):
+        as_text(cells.flatten(), name)  # Refuses what is no text.
         return cells.cast(pa.list_(pa.string()))
     text = as_text(cells, name)
     if not pc.any(pc.match_substring_regex(text, r"[,;|\s\[]")).as_py():
@@ -69,8 +75,10 @@ def _lists(cells: pa.Array, name: str) -> pa.Array:
 
 
 def _from_json(cell: str) -> str:
-    with suppress(ValueError, TypeError, RecursionError):
-        return "\n".join(filter(None, json.loads(cell))) if cell[0] == "[" else cell
+    """A list as JSON writes it, or as pandas does."""
+    with suppress(ValueError, TypeError, SyntaxError, RecursionError):
+        if cell[0] == "[":
+            return "\n".join(filter(None, (ast.literal_eval if cell[1:2] == "'" else json.loads)(cell)))
     return cell
 
 

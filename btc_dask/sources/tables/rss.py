@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache, partial
+from itertools import chain
 from typing import IO, Any
 
 from lxml import etree
 
 from btc_dask.errors import SourceError
+from btc_dask.sources.tables.decoding import decoded
 from btc_dask.storage.columns import column_name
 
 _ROOTS, _GOOGLE = ("rss", "feed", "RDF"), "://base.google.com/"
@@ -22,11 +24,16 @@ def feed_rows(file: IO[bytes], start: str, encoding: str | None, origin: object)
         raise SourceError(f"{origin} is XML with the root <{root[1]}>; only RSS and Atom feeds can be read")
     safe = {"resolve_entities": False, "load_dtd": False, "no_network": True}
     bare = {"remove_comments": True, "remove_pis": True, "collect_ids": False}
-    parser = etree.XMLPullParser(tag=("{*}item", "{*}entry"), encoding=encoding, **safe, **bare)
+    parser = etree.XMLPullParser(tag=("{*}item", "{*}entry"), encoding=encoding and "utf-8", **safe, **bare)
+    chunks = (
+        map(str.encode, decoded(file, encoding)) if encoding else iter(partial(file.read, _CHUNK_BYTES), b"")
+    )
     pending = 0
     try:
-        for chunk in iter(partial(file.read, _CHUNK_BYTES), b""):
+        for chunk in chain([next(chunks, b"").lstrip()], chunks):  # PHP often prints an empty line first.
             parser.feed(chunk)
+            for problem in parser.feed_error_log.filter_from_fatals():  # It would go on as if in a new file.
+                raise SourceError(f"{origin} is no well-formed XML: {problem.message}, line {problem.line}")
             if (pending := pending + len(chunk)) > _LARGEST_ITEM:
                 raise SourceError(f"{origin} has no whole item within the limit of {_LARGEST_ITEM:,} bytes")
             for _, item in parser.read_events():

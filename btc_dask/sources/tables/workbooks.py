@@ -78,7 +78,9 @@ def _text(cell: Any) -> str:
     if isinstance(value, bool) or not isinstance(value, int | float):
         return str(value)
     digits, currency = _shown(cell.number_format)
-    return (str(value) if isinstance(value, int) else f"{value:.15g}").zfill(digits) + currency
+    text = str(value) if isinstance(value, int) else f"{value:.15g}"
+    is_ambiguous = currency and re.search(r"\.\d{3}$", text)  # The point might be taken to group thousands.
+    return text.zfill(digits) + "0" * bool(is_ambiguous) + currency
 
 
 @lru_cache(maxsize=1024)
@@ -86,5 +88,6 @@ def _shown(number_format: str) -> tuple[int, str]:
     """The digits that a code is padded to, as 7 to 007, and the currency."""
     if not number_format.strip("0"):
         return len(number_format), ""
+    number_format = re.sub(r"(?:\\\S)+", lambda escaped: f'"{escaped[0][1::2]}"', number_format)
     literals = re.findall(r'\[\$([^]-]*)[^]]*]|"([^"]*)"|([$£€¥])', number_format)
     return 0, next((f" {one}" for found in literals if is_currency(one := "".join(found).strip())), "")
