@@ -205,7 +205,7 @@ class Index:
         could not be checked.
         """
         threshold = parse(DuplicateOptions, options).threshold
-        source = Location.parse(against, self._root.storage_options) if against else None
+        source = None if against is None else Location.parse(against, self._root.storage_options)
         destinations = self._destinations.sparing(source)
         file = destinations.table(out, "duplicates") if out else None
         page = destinations.file(html, gallery.FORMATS)

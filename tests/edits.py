@@ -158,3 +158,11 @@ def packshot(seed: int, backdrop: str = "white") -> Image.Image:
     image = Image.new("RGB", (240, 340), backdrop)
     image.paste(printed, (10, 60), thing)
     return image
+
+
+def multipack(places: Iterable[int]) -> Image.Image:
+    """The same thing at some places of a grid of three by three."""
+    image, thing = Image.new("RGB", (360, 360), "white"), packshot(1).resize((76, 108))
+    for place in places:
+        image.paste(thing, (22 + 120 * (place % 3), 6 + 120 * (place // 3)))
+    return image

@@ -103,6 +103,9 @@ def print_duplicates(counts: dict[str, Any]) -> None:
         click.echo(
             f"{groups:,} of {counts['photos']:,} photo(s) are in the index already, as {items:,} item(s)."
         )
+        if undecided := counts["undecided"]:
+            some = plain(", ".join(undecided[:5]))
+            click.echo(f"{len(undecided):,} could not be decided, such as {some}; --json lists them all.")
     else:
         click.echo(f"Found {groups:,} group(s), with {items:,} items.")
 
@@ -166,7 +169,7 @@ def print_summary(summary: Any) -> None:
         "Version": f"{summary.version}, from {summary.created}{held}",
         "Items": f"{summary.items:,}, and {summary.failed:,} failed",
         "Source": " ".join([summary.source, pairs(summary.source_options)]).strip(),
-        "Recipe": pairs(summary.settings),
+        "Recipe": f"{pairs(summary.settings)}; revision {summary.revision}",
         "Ranking": f"{summary.distance} with {pairs(summary.weights)}",
         "Columns": ", ".join(f"{name} ({kind})" for name, kind in kinds.items()) or "none",
         **({"Products": f"by {summary.product_column}"} if summary.product_column else {}),

@@ -81,7 +81,7 @@ def indexed_like(ours: Catalogue, source: Location, scratch: Scratch) -> Catalog
             build(source, root, {}, choice)
         except SourceError as error:
             if " --" not in str(error):
-                raise
+                raise SourceError(str(error).removesuffix("; nothing was published")) from None
             advice = f"index it with that flag and --codebooks {ours.chunks[0].root}, and name that index"
             raise SourceError(f"{error}. --against takes no flags, so {advice}") from None
         record = versions.open_record(root)

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -28,7 +28,7 @@ _log = logging.getLogger(__name__)
 
 class Duplicates(NamedTuple):
     table: pa.Table
-    counts: dict[str, int]
+    counts: dict[str, Any]
     #: The index, and any other photos that it was compared with.
     catalogues: Sequence[Catalogue]
 
@@ -54,28 +54,30 @@ def duplicates(
         ledger = Ledger(Checker(catalogues, scratch))
         linker = Linker(catalogues, items.digests, photos[0], reach, scratch, ledger)
         findings = Findings(catalogues, items, ledger, terms)
+        facts: dict[str, Any] = {}
         if against:
-            table = findings.of_matches(linker.matches(photos[1]))
+            table, (chunks, theirs) = findings.of_matches(matches := linker.matches(photos[1])), catalogues[1]
+            failed = theirs.failures.read(chunks[0].root, ["id", "reason"])
+            for one in failed[:5].to_pylist():
+                _log.warning("skipped %s: %s", one["id"], one["reason"])
+            undecided = failed["id"].to_pylist() + findings.undecided(matches, snapshot.items.rows)
+            facts = {"photos": theirs.items.rows, "failed": len(failed), "undecided": sorted(undecided)}
         else:
             file = out and out.parent / f"_{out.name}.checked"  # Parquet readers pass over such a name.
             job = f"{REVISION} {recipe} {snapshot.codebooks.checksums} {threshold} {cell_rows()}"
             if file and (earlier := Memory.read(file, job)):
                 linker.recall(earlier)
-            table = findings.of_groups(grouped(linker.links(), lambda pairs: ledger.settled(pairs) > 0))
+            table = findings.of_groups(grouped(linker.links(), ledger.settled))
             if file:
                 linker.memory(job).write(file)
-        yield Duplicates(table, _counts(table, ledger, catalogues), catalogues)
+        yield Duplicates(table, _counts(table, ledger) | facts, catalogues)
 
 
-def _counts(table: pa.Table, ledger: Ledger, catalogues: Sequence[Catalogue]) -> dict[str, int]:
+def _counts(table: pa.Table, ledger: Ledger) -> dict[str, int]:
     counts = {"groups": len(table["group"].unique()), "items": len(table), "compared": ledger.compared}
     counts["unchecked"] = unchecked = len(ledger.unchecked)
     if unchecked:
-        reason, photos = ledger.check.troubles.most_common(1)[0]
+        reasons = "; ".join(reason for reason, _ in ledger.check.troubles.most_common(3))
         pairs = f"{unchecked:,} likely pair(s) could not be checked, and are not reported"
-        _log.warning("%s. %s photo(s) could not be read again: %s", pairs, f"{photos:,}", reason)
-    for chunks, snapshot in catalogues[1:]:
-        counts |= {"photos": snapshot.items.rows, "failed": snapshot.failures.rows}
-        for one in snapshot.failures.read(chunks[0].root, ["id", "reason"], 1)[:5].to_pylist():
-            _log.warning("skipped %s: %s", one["id"], one["reason"])
+        _log.warning("%s. Some of their photos could not be read again: %s", pairs, reasons)
     return counts

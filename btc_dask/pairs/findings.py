@@ -50,6 +50,12 @@ class Findings:
         rows = theirs.merge(pd.DataFrame(pairs, columns=["query", "photo"])).merge(ours)
         return self._table(self._with_owners(rows).groupby("lead").head(MOST_MATCHES))
 
+    def undecided(self, matches: Integers, first: int) -> list[str]:
+        """The other photos, from that number on, that copy nothing for certain and yet may."""
+        photos = np.setdiff1d(self.ledger.unchecked[:, 0], matches[:, 0])
+        numbers = first + np.flatnonzero(np.isin(self.items.photos[first:], photos))
+        return [one for table in self._gathered(_cells, numbers) for one in table["id"].to_pylist()]
+
     def _with_owners(self, rows: pd.DataFrame) -> pd.DataFrame:
         owners = pd.Series(self.items.owners[rows["number"]], rows.index).groupby(rows["lead"])
         return rows.assign(owners=owners.transform("nunique")).sort_values(["lead", "number"])
@@ -82,7 +88,8 @@ class Findings:
         known[known == 0] = self.ledger.settled(firsts[known == 0, None].repeat(2, axis=1))
         looks = known.clip(0) >> LOOK_SHIFT
         is_placeholder = owners >= pd.Series(looks).map(_PLACEHOLDER_FROM).to_numpy()
-        return np.select([looks == Look.BLANK, is_placeholder], ["blank", "placeholder"], "photo")
+        kinds = {"blank": looks == Look.BLANK, "placeholder": is_placeholder, "unknown": known < 0}
+        return np.select(list(kinds.values()), list(kinds), "photo")
 
     def _distances(self, pairs: Integers) -> Floats:
         photos, places = np.unique(pairs.ravel(), return_inverse=True)
@@ -97,7 +104,9 @@ class Findings:
 
 
 def _reason(verdict: int) -> str:
-    edits = [str(one.name).lower() for one in Match if one & verdict and one != Match.COPY]
+    edits = [
+        str(one.name).lower() for one in Match if one & verdict and one not in Match.COPY | Match.SHARPER
+    ]
     return "same pixels" + f": {', '.join(edits)}" * bool(edits) if verdict else "same file"
 
 

@@ -7,6 +7,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from btc_dask.kernels.topl import Integers
+from btc_dask.pixels.copies import Match
 
 #: Shades that each pass for the next would take a round for every few of them.
 _ROUNDS = 3
@@ -29,7 +30,7 @@ def _beside_lowest(labels: Integers, photos: Integers) -> Integers:
     return pairs[np.argsort(pairs[:, 0], kind="stable")]
 
 
-def grouped(links: Integers, are_copies: Callable[[Integers], np.ndarray]) -> Integers:
+def grouped(links: Integers, verdicts_on: Callable[[Integers], np.ndarray]) -> Integers:
     """Each group's first beside each of its others.
 
     All of a component is compared with its first, and those that fail with the first of them. What is left
@@ -37,7 +38,11 @@ def grouped(links: Integers, are_copies: Callable[[Integers], np.ndarray]) -> In
     """
     asked, found = components(links), []
     for _ in range(_ROUNDS):
-        is_copy = are_copies(asked)
+        verdicts = verdicts_on(asked).clip(0)
+        sharper = _beside_lowest(
+            *asked[verdicts & Match.SHARPER > 0].T
+        )  # They must agree with each other too.
+        is_copy = (verdicts > 0) & ~np.isin(asked[:, 1], sharper[verdicts_on(sharper) <= 0, 1])
         found.append(asked[is_copy])
         asked = _beside_lowest(*asked[~is_copy].T)
     left, rest = set(asked.ravel().tolist()), []

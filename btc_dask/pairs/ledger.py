@@ -2,7 +2,6 @@
 
 import io
 import logging
-import zipfile
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -83,7 +82,7 @@ class Memory(NamedTuple):
         try:
             arrays = dict(np.load(io.BytesIO(file.read())))
             fields = [arrays.pop(name) for name in cls._fields[:-1]]
-        except FileNotFoundError, StorageError, EOFError, KeyError, ValueError, zipfile.BadZipFile:
+        except Exception:  # A damaged zip raises errors of a dozen kinds.
             return None
         trees = {0: Tree(**arrays)} if arrays else {}
         return cls._make([job, int(fields[1]), *fields[2:], trees]) if fields[0] == job else None

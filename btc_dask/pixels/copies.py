@@ -10,6 +10,7 @@ from btc_dask.pixels.differences import Disagreement, disagreement, grain_shared
 from btc_dask.pixels.kinds import BLANK
 from btc_dask.pixels.photo import SIDE, Photo
 from btc_dask.pixels.zones import coverage
+from btc_dask.recipes.product.background import gap
 
 #: Verdicts that were stored by another revision are not used.
 REVISION = 1
@@ -25,7 +26,7 @@ _FULL_CONTRAST = 80
 #: A quarter of a thumbnail blurs a lipstick's shade away. So colour is compared at up to half of the size,
 #: at which JPEG stores it, unless one photo is much smaller and has lost colour that the other has kept.
 _ENOUGH_STEPS_FOR_COLOUR = 48
-_LEAST_COVERAGE = 0.7
+_LEAST_COVERAGE, _ONE_COLOUR = 0.7, 32
 #: Outlines may differ only if the grain inside them agrees, and there are pixels enough to show it.
 _LEAST_GRAIN, _FEWEST_STEPS_FOR_GRAIN = 0.65, 150
 
@@ -42,6 +43,8 @@ class Match(IntFlag):
     DARKER = 64
     MARKED = 128
     RECUT = 256
+    #: It shows much that the first is too small to show, so other copies of the first may differ from it.
+    SHARPER = 512
 
 
 def compare(first: Photo, second: Photo) -> Match:
@@ -61,6 +64,8 @@ def compare(first: Photo, second: Photo) -> Match:
 def _closest(first: Photo, second: Photo) -> tuple[Fit, Disagreement]:
     straight, mirrored = rough_fit(first, second, 1.0), rough_fit(first, second, -1.0)
     best, other = (straight, mirrored) if straight.cost <= mirrored.cost else (mirrored, straight)
+    if gap(first.frame, second.frame) > _ONE_COLOUR:  # A frame may be what is sold.
+        return best, _DIFFERENT
     for fit in (best, other):  # A garment is nearly its own mirror image, so the other may be the right one.
         if fit.cost < min(2 * best.cost + 0.01, _HOPELESS_COST):
             fit, found = _judged(first, second, fit)
@@ -108,6 +113,7 @@ def _described(first: Photo, second: Photo, fit: Fit) -> Match:
         Match.RESIZED: abs(fit.scale_y * second.side / first.side - 1) > 0.03,
         Match.CROPPED: growth < 1.03 and down * across < 0.94 * first.inside[2] * first.inside[3],
         Match.PADDED: growth > 1.03,
+        Match.SHARPER: fit.scale_y * max(second.pixels.shape) > 1.3 * max(first.pixels.shape),
         Match.MIRRORED: fit.scale_x < 0,
         Match.LIGHTER: exposure > 1.03,
         Match.DARKER: exposure < 0.97,

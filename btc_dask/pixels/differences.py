@@ -14,6 +14,7 @@ from btc_dask.pixels.zones import (
     GAP,
     ONE,
     OUTLINE,
+    are_both_marked,
     is_room_for_a_mark,
     is_within_object,
     place_in,
@@ -59,6 +60,8 @@ def disagreement(first: Photo, second: Photo, fit: Fit, steps: float, tolerances
                 zone = zone_of(first.mask, second.mask, here, there, outline)
                 if zone == BACKDROP and excess < 2 and first.has_object and second.has_object:
                     continue
+                if excess > 2 and are_both_marked(first.marks, second.marks, here, there):
+                    return Disagreement(True, False, False)
                 if zone > GAP and max(abs(y / height - 0.5), abs(x / width - 0.5)) < _MIDDLE:
                     return Disagreement(True, False, False)
                 _note(wrong, y, x, zone)
@@ -109,6 +112,10 @@ def _summed_up(first: Photo, second: Photo, box: Box, other: Box, wrong: Mask) -
         if count[BACKDROP] + count[ONE] == 0 and count[BOTH] <= _STRAYS * (count[OUTLINE] + count[GAP]):
             outline, gaps = outline + count[OUTLINE], gaps + count[GAP] + count[BOTH]
             continue
+        if (
+            first.pieces != second.pieces and count[ONE] + count[OUTLINE] > count[BACKDROP]
+        ):  # One more in a pack.
+            return Disagreement(True, False, False)
         in_marks, near, far = True, (top, left, wrong.shape), (bottom, right, wrong.shape)
         if count[BOTH] + count[GAP] > _MOST_ON_OBJECT * (area - count[_NEARBY]) or not (
             is_room_for_a_mark(first, place_in(box, *near), place_in(box, *far))

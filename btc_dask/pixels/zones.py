@@ -43,6 +43,13 @@ def is_within_object(mask: Mask, place: Place, reach: int) -> bool:
 
 
 @kernel
+def are_both_marked(ours: Mask, theirs: Mask, here: Place, there: Place) -> bool:
+    """A mark is added to a photo. Two titles or labels in one place tell two products apart."""
+    reach = np.int64(1)
+    return min(_share(ours, here, reach, _OBJECT), _share(theirs, there, reach, _OBJECT)) > 0
+
+
+@kernel
 def zone_of(ours: Mask, theirs: Mask, here: Place, there: Place, reach: int) -> int:
     """An outline is `reach` pixels of the masks wide, on either side."""
     near, wide = np.int64(1), np.int64(_WIDE)  # As literals, each would compile `_share` again.

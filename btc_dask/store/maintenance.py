@@ -26,6 +26,7 @@ class Summary(Result):
     #: The recipe's name, and all its options.
     recipe: str
     settings: dict[str, Any]
+    revision: int
     #: Each part's number of bins.
     parts: dict[str, int]
     distance: str
@@ -70,6 +71,7 @@ def summarise(root: Location, record: Record, all_failures: bool) -> Summary:
         items=snapshot.items.rows,
         failed=snapshot.failures.rows,
         recipe=snapshot.recipe.recipe,
+        revision=snapshot.recipe.revision,
         settings=snapshot.recipe.settings,
         parts={part.name: part.width for part in snapshot.recipe.parts},
         distance=record.distance,

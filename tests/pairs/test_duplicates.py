@@ -92,7 +92,7 @@ def test_shades_that_each_pass_for_the_next_do_not_chain(disk):
 def test_every_member_is_a_copy_of_its_first_whatever_the_links(places, seed):
     is_copy, asked = np.abs(np.subtract.outer(places, places)) <= 3, []
     links = np.argwhere(np.triu(is_copy & (np.random.default_rng(seed).random(is_copy.shape) < 0.7), 1))
-    pairs = grouped(links, lambda pairs: asked.extend(pairs) or is_copy[tuple(pairs.T)])
+    pairs = grouped(links, lambda pairs: asked.extend(pairs) or is_copy[tuple(pairs.T)].astype(int))
     firsts, others = map(set, pairs.T)
     assert is_copy[tuple(pairs.T)].all()
     assert (firsts & others, len(others), (pairs[:, 0] < pairs[:, 1]).all()) == (set(), len(pairs), True)
@@ -219,6 +219,7 @@ def test_a_suppliers_photos_are_found_in_the_catalogue_which_stays_as_it_is(plac
         "same pixels: mirrored",
         "same file",
     ]
+    assert found.attrs["undecided"] == ["broken.jpg"]
     assert (found.attrs["photos"], found.attrs["failed"], place.files(".")) == (len(COPIES) + 5, 1, before)
     assert (tmp_path.parent / "against.html").read_text().count("<img") == 2 * len(found) - 1
 
@@ -252,3 +253,23 @@ def test_an_index_of_the_first_release_gets_right_answers(recipe, tmp_path):
     btc_dask.build_index(source / "items.csv", shutil.copytree(stored / recipe, index))
     opened = btc_dask.open_index(index)
     assert (opened.recipe.revision, groups(opened.duplicates())) == (1, [["a.jpg", "c.jpg"]])
+
+
+def test_a_thumbnail_does_not_join_photos_that_it_is_too_small_to_tell_apart(disk):
+    files = {f"{year}.jpg": saved(slogan(f"EST. {year}")) for year in (1985, 1986, 1968)}
+    files |= {
+        "0.jpg": saved(slogan("EST. 1985").resize((64, 64))),
+        "x.jpg": EDITS["WebP"](slogan("EST. 1986")),
+    }
+    disk.put(files).build()
+    found = groups(disk.open().duplicates())
+    assert ([len(one) for one in found], found[-1]) == ([2, 2], ["1986.jpg", "x.jpg"])
+
+
+def test_what_could_not_be_read_is_named_and_has_no_kind(disk):
+    disk.put(SHOP | {"again.jpg": SHOP["00.jpg"]}).put(
+        {"a.jpg": COPIES["04~mirrored.jpg"]}, "supplier"
+    ).build()
+    shutil.rmtree(disk.source)
+    assert set(disk.open().duplicates()["kind"]) == {"unknown"}
+    assert disk.open().duplicates(against=f"{disk.url}/supplier").attrs["undecided"] == ["a.jpg"]

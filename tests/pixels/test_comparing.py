@@ -14,7 +14,7 @@ from btc_dask.pixels.kinds import Look, look_of
 from btc_dask.pixels.photo import photo_of, portable
 from btc_dask.pixels.views import view
 from examples.drawings import KINDS, draw
-from tests.edits import EDITS, notice, packshot, saved, size_chart, slogan
+from tests.edits import EDITS, multipack, notice, packshot, saved, size_chart, slogan
 from tests.samples import picture
 
 SIZES = np.random.default_rng(0).integers(60, 100, (6, 4))
@@ -29,7 +29,7 @@ def match(one, other):
     one, other = opened(one), opened(other)
     found = compare(one, other)
     assert bool(found) == bool(compare(other, one))
-    return found
+    return found & ~Match.SHARPER
 
 
 FLAGS = {
@@ -91,6 +91,30 @@ def test_another_shade_of_lipstick_is_no_copy(shade, width):
         return image
 
     assert not match(lipstick((175, 30, 45)), lipstick(shade))
+
+
+@pytest.mark.parametrize(
+    ("fewer", "more"), [(range(8), range(9)), ([4], [0, 4, 8]), ([1, 4, 7], [0, 1, 4, 7])]
+)
+def test_one_more_in_a_pack_is_no_mark(fewer, more):
+    assert match(multipack(more), EDITS["WebP"](multipack(more)))
+    assert not match(multipack(fewer), multipack(more))
+
+
+@pytest.mark.parametrize("picture", [size_chart(SIZES), packshot(0)], ids=["chart", "product"])
+def test_two_labels_in_one_place_are_two_products(picture):
+    def labelled(words):
+        draw = ImageDraw.Draw(image := picture.copy())
+        draw.text((image.width / 2, 4), words, "black", ImageFont.load_default(24), "mt")
+        return image
+
+    assert match(labelled("250 ml"), EDITS["WebP"](labelled("250 ml")))
+    assert not match(labelled("250 ml"), labelled("500 ml"))
+
+
+def test_a_frame_of_another_colour_is_no_padding():
+    red, navy, black = (ImageOps.expand(packshot(0), 16, colour) for colour in ("red", "navy", "black"))
+    assert (bool(match(red, EDITS["WebP"](red))), match(red, navy), match(red, black)) == (True, 0, 0)
 
 
 def test_two_swatches_are_not_one_in_another_light():

@@ -12,7 +12,7 @@ from btc_dask.recipes.product.background import find_object
 from btc_dask.recipes.product.marks import regions
 from btc_dask.recipes.product.padding import margins_of
 from examples.drawings import cut_out
-from tests.edits import EDITS, packshot, saved
+from tests.edits import EDITS, multipack, packshot, saved
 
 ADDITIONS = [
     "white bars",
@@ -57,6 +57,12 @@ def test_a_pair_or_a_multipack_stays_whole(rows, columns):
     for y, x in np.ndindex(rows, columns):
         image.paste(thing, (64 + (2 * x - columns) * cell // 2, 64 + (2 * y - rows) * cell // 2), thing)
     pixels = to_packed(np.asarray(image))
+    np.testing.assert_array_equal(find_object(pixels, True)[0], find_object(pixels, False)[0])
+
+
+@pytest.mark.parametrize("places", [[0, 4], [0, 4, 8], [0, 2, 4, 6, 8]])
+def test_fellows_in_the_corners_are_no_marks(places):
+    pixels = to_packed(np.asarray(multipack(places).resize((128, 128))))
     np.testing.assert_array_equal(find_object(pixels, True)[0], find_object(pixels, False)[0])
 
 

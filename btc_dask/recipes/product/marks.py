@@ -87,21 +87,34 @@ def regions(mask: Mask, level: int) -> tuple[NDArray[np.int32], NDArray[np.int32
     return runs[:count], boxes[:found]
 
 
+@borrowing
+def _has_a_twin(boxes: NDArray[np.int32], at: int) -> bool:
+    height, width, twins = boxes[at, 1] - boxes[at, 0], boxes[at, 3] - boxes[at, 2], -1
+    for top, bottom, left, right, _ in boxes:
+        twins += (
+            abs(bottom - top - height) <= 1 + height // 10 and abs(right - left - width) <= 1 + width // 10
+        )
+    return twins > 0
+
+
 @kernel
 def erase_marks(mask: Mask) -> None:
     height, width = mask.shape
     runs, boxes = regions(mask, np.int64(_FAINTEST))
-    is_mark, largest, others = np.empty(len(boxes), np.bool_), 0, 0
+    is_mark, largest, others, large_marks = np.empty(len(boxes), np.bool_), 0, 0, 0
     for at, (top, bottom, left, right, area) in enumerate(boxes):
         is_mark[at] = is_marginal(top, bottom, left, right, height, width)
         largest = max(largest, area * (not is_mark[at]))
     for at, box in enumerate(boxes):
         others += not is_mark[at] and 10 * box[4] > largest
+        large_marks += is_mark[at] and box[4] >= _LARGEST_MARK * largest
     if not largest or others > _MOST_REGIONS:
         return
+    for at, box in enumerate(boxes):  # Only beside a single, small object may a badge or two be as large.
+        if is_mark[at] and box[4] >= _LARGEST_MARK * largest:
+            is_mark[at] = others == 1 and large_marks <= 2 and not _has_a_twin(boxes, at)
     for y, start, stop, region in runs:
-        area = boxes[region, 4]
-        if is_mark[region] and (others == 1 or area < _LARGEST_MARK * largest):
+        if is_mark[region]:
             for row in range(max(y - 1, 0), min(y + 2, height)):
                 for x in range(max(start - 1, 0), min(stop + 1, width)):
                     mask[row, x] = 0
