@@ -133,7 +133,7 @@ def _pieces(mask: Mask) -> int:
     for box in boxes:
         count += 3 * box[4] > 2 * largest
     for level in mask.reshape(-1):
-        whole += level > 0
+        whole += int(level > 0)
     return count if 4 * count * largest > whole else 1
 
 
