@@ -17,7 +17,7 @@ lint: .venv/.test
 	$(BIN)/lint-imports
 
 bench: .venv/.bench minio  ## Two to three hours on two cores. One of them: make bench ONLY=search
-	for name in $(or $(ONLY),commands sources exports first_run indexing originals search recipes duplicates papers tuning storage plumbing reindexing limits million); do \
+	for name in $(or $(ONLY),commands sources exports first_run indexing originals search recipes revisions duplicates papers tuning storage plumbing reindexing limits million); do \
 		$(BIN)/python -m benchmarks.$$name $(ARGS) || exit 1; \
 	done
 
