@@ -129,6 +129,7 @@ def test_the_cells_of_a_workbook_are_what_it_shows(disk):
         (b"\xd0\xcf\x11\xe0\xa1\xb1", "an old .xls workbook"),
         (zip_of({"content.xml": b""}), "an OpenDocument file"),
         (b"%PDF-1.7", "a PDF"),
+        (b"", "is empty"),
         ('[\n {"id": 1}]', "a JSON array"),
         ("\n<!DOCTYPE html><title>Log in</title>", "an HTML page"),
         ('<?xml version="1.0"?><!-- <rss> --><products><item/></products>', "XML with the root <products>"),

@@ -93,7 +93,12 @@ def test_the_advice_on_a_repeated_id_works(disk, rows, options, count):
 
 
 def test_sizes_that_share_a_photo_are_the_cheapest_in_stock(disk):
-    rows = ["a,img/0.jpg,S,5,out of stock", "a,img/0.jpg,M,10,in stock", "a,img/0.jpg,L,9.5,in stock"]
+    rows = [
+        "a,img/0.jpg,S,5,out of stock",
+        "a,img/0.jpg,XS,5,0.0",
+        "a,img/0.jpg,M,10,in stock",
+        "a,img/0.jpg,L,9.5,in stock",
+    ]
     disk.put(IMAGES)
     for order in (rows, rows[::-1]):
         disk.put({"a.csv": "\n".join(["sku,path,size,price,availability", *order, ""])})

@@ -40,7 +40,7 @@ _OFFER = re.compile(
 _CAPTION = re.compile(r"image_(position|alt_text)")
 _PRICES = ("variant_price", "price", "regular_price")
 _STOCKS = ("availability", "in_stock?", "is_in_stock", "variant_inventory_qty", "inventory_quantity")
-_SOLD_OUT = r"(?i)^(0|'?-\d+|false|out.of.stock|sold.out)$"
+_SOLD_OUT = r"(?i)^(0([.,]0*)?|'?-[\d.,]+|false|out.of.stock|sold.out)$"
 _FIRST = [PRODUCT_COLUMN, "title", "name", *_PRICES]
 _MARKS = OPEN_IN_TABLE, OPEN_IN_FEED
 

@@ -43,7 +43,8 @@ class Required:
         return (self.are_photos and name in self.columns) or self._is_export(names)
 
     def missing(self, origin: object, found: Iterable[str]) -> SourceError:
-        names = ", ".join(name[:40] for name in islice(filter(None, found), 30)) or "nothing"
+        if not (names := ", ".join(name[:40] for name in islice(filter(None, found), 30))):
+            return SourceError(f"{origin} is empty where its header should be")
         return SourceError(f'{origin} has no "{self.columns[0]}" column (found: {names}); {self.advice}')
 
     def _is_export(self, names: Collection[str]) -> bool:
