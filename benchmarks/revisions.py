@@ -1,5 +1,7 @@
 """What revision 2 of `product` costs beside revision 1, in precision and in the rate of extraction."""
 
+from functools import partial
+
 import btc_dask
 from benchmarks.harness import fresh, parser, report, timed
 from btc_dask.indexing.build import build
@@ -22,11 +24,9 @@ def main() -> None:
     options, rows = parser(__doc__).parse_args(), []
     for name, label, top in TRIALS:
         folder, row, extractors = options.data / name, {"set": f"{name} by {label}, L={top}"}, []
+        source = folder if label == "folder" else folder / "items.csv"
         for recipe in PRODUCT_RECIPES:
-            source, path = (
-                folder if label == "folder" else folder / "items.csv",
-                fresh(options.work / "revision"),
-            )
+            path = fresh(options.work / "revision")
             build(Location.parse(source), Location.parse(path), {}, FeatureChoice(recipe, None, reuse=False))
             index = btc_dask.open_index(path)
             row[f"revision {recipe.revision}"] = round(
@@ -35,7 +35,7 @@ def main() -> None:
             extractors.append(index._extractor)
         files = [one.read_bytes() for one in sorted(folder.glob("*/*.*"))[:600]]
         # In turn for each photo, since the machine's speed drifts. Listing and writing would dilute the cost.
-        times = [[timed(lambda: extract(file)) for extract in extractors * 5] for file in files]  # noqa: B023
+        times = [[timed(partial(extract, file)) for extract in extractors * 5] for file in files]
         old, new = (sum(min(one[at::2]) for one in times) for at in (0, 1))
         rows.append(row | {"rate of revision 2": f"{old / new:.1%}"})
     report("Precision, and the rate from a file's bytes to its row", rows)
